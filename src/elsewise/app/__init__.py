@@ -1,0 +1,1 @@
+"""The command line, file loading, the HTTP server and the demo."""

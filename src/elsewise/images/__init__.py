@@ -1,0 +1,1 @@
+"""Explanations for convolutional networks. Needs the `vision` extra."""

@@ -1,0 +1,29 @@
+"""One self-contained HTML page from a template."""
+
+from base64 import b64encode
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+
+def render(template: str, **values: object) -> str:
+    """Fill a template. Every value is escaped, so users' text stays text."""
+    return _environment().get_template(template).render(values)
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    """Content that travels inside the page."""
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("elsewise.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["data_url"] = data_url
+    return environment

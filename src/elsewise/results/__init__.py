@@ -1,0 +1,1 @@
+"""Frozen result types, their sentences and their JSON."""

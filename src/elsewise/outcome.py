@@ -1,0 +1,203 @@
+"""What a model's scores mean: classes, cut-offs and the outcome that a user wants."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from elsewise.arrays import Bools, Floats, Ints
+from elsewise.errors import ElsewiseError, suggest
+
+# Added to probabilities before taking logs, so that a step from 0 to 0.01 does not look like half the way.
+_SMOOTHING = 2e-3
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A model's answers for some rows."""
+
+    scores: Floats
+    """One column per class, or a single column. NaN where the model failed."""
+    decisions: Ints
+    """Positions in `Outcome.classes`; -1 for a plain score or a failure."""
+
+    @property
+    def failed(self) -> Bools:
+        return np.asarray(np.isnan(self.scores).any(axis=1))
+
+    def __getitem__(self, rows: Any) -> "Outputs":
+        return Outputs(self.scores[rows], self.decisions[rows])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How scores become decisions. Without `classes`, the score is the outcome."""
+
+    classes: tuple[Any, ...] | None = None
+    threshold: float | None = None
+    """The user's cut-off: the second class holds from this score upwards."""
+    probabilities: bool = True
+    own_cutoff: float | None = None
+    """Where a model that brings its own cut-off changes its decision."""
+
+    def __post_init__(self) -> None:
+        if self.threshold is None:
+            return
+        if not self.binary:
+            raise ElsewiseError(
+                f"threshold={self.threshold} needs a model with two classes. Name a target instead."
+            )
+        if not _is_number(self.threshold) or (self.probabilities and not 0 <= self.threshold <= 1):
+            raise ElsewiseError(f"threshold={self.threshold!r} is no probability. Give one from 0 to 1.")
+
+    @property
+    def binary(self) -> bool:
+        return self.classes is not None and len(self.classes) == 2
+
+    @property
+    def cutoff(self) -> float | None:
+        """The second class's score at which the decision turns, for two classes."""
+        if not self.binary:
+            return None
+        usual = 0.5 if self.probabilities else 0.0
+        return next(cut for cut in (self.threshold, self.own_cutoff, usual) if cut is not None)
+
+    def decide(self, scores: Floats) -> Ints:
+        """The position of each row's class. Ties go to the first, as in scikit-learn."""
+        if self.classes is None:
+            return np.full(len(scores), -1)
+        chosen = scores.argmax(axis=1) if self.threshold is None else scores[:, 1] >= self.threshold
+        return np.where(np.isnan(scores).any(axis=1), -1, chosen)
+
+    def outputs(self, scores: Floats) -> Outputs:
+        return Outputs(scores, self.decide(scores))
+
+    def label(self, decision: int) -> Any:
+        return None if self.classes is None or decision < 0 else self.classes[decision]
+
+    def shown(self, outputs: Outputs) -> Floats:
+        """The one score to print: the second class's of two, and the decided class's of many."""
+        if self.classes is None or self.binary:
+            return outputs.scores[:, -1]
+        return outputs.scores[np.arange(len(outputs.scores)), outputs.decisions]
+
+    def position(self, label: object) -> int:
+        """Where a class stands. A command line can only spell it, so its text matches too."""
+        classes = self.classes or ()
+        for names, name in ((classes, label), ([str(known) for known in classes], str(label))):
+            if name in names:
+                return names.index(name)
+        raise ElsewiseError(f"The model has no class {label!r}. {suggest(label, classes)}")
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The outcome that is wanted: a class, any other class, or a range of the score.
+
+    What a row must do depends on where it starts. That is its *standing*: its own class or, for a
+    range, 0 below it and 1 above it.
+    """
+
+    outcome: Outcome
+    wanted: tuple[int, ...] | None = None
+    span: tuple[float, float] | None = None
+    margin: float = 0.0
+
+    @classmethod
+    def of(cls, outcome: Outcome, target: Any = None, margin: float = 0.0) -> "Goal":
+        if not _is_number(margin) or margin < 0:
+            raise ElsewiseError(f"margin={margin!r} must be a number, 0 or more.")
+        if is_range(target):
+            return cls(outcome, margin=margin)._within(*_ends(target))
+        if outcome.classes is None:
+            raise ElsewiseError(
+                f"The model gives a score and no classes, so target={target!r} is not enough. "
+                "Give target=(low, high), with None for an open end."
+            )
+        return cls(outcome, None if target is None else (outcome.position(target),), margin=margin)
+
+    def _within(self, low: float, high: float) -> "Goal":
+        classes = self.outcome.classes
+        if classes is None or self.outcome.binary:
+            return replace(self, span=(low, high))
+        wanted = tuple(i for i, name in enumerate(classes) if _is_number(name) and low <= name <= high)
+        if not wanted:
+            raise ElsewiseError(f"No class lies from {low:g} to {high:g}. {suggest('', classes)}")
+        return replace(self, wanted=wanted)
+
+    def standing(self, own: Outputs) -> Ints:
+        if self.span:
+            return (own.scores[:, -1] > self.span[1]).astype(int)
+        return own.decisions if self.wanted is None else np.zeros(len(own.scores), int)
+
+    def reached(self, standing: Ints, outputs: Outputs) -> Bools:
+        """Whether the model's own decision is the wanted one, whatever the margin."""
+        if self.span:
+            return self.room(standing, outputs) >= 0
+        decided = self._wanted(standing)[np.arange(len(standing)), outputs.decisions]
+        return np.asarray(decided & (outputs.decisions >= 0))
+
+    def met(self, standing: Ints, outputs: Outputs) -> Bools:
+        """Whether the goal is reached with the margin to spare."""
+        reached = self.reached(standing, outputs)
+        return reached & (self.room(standing, outputs) >= self.margin) if self.margin else reached
+
+    def room(self, standing: Ints, outputs: Outputs) -> Floats:
+        """How far beyond the cut-off each score lies; with many classes, the lead over the next."""
+        if self.span:
+            return np.minimum(outputs.scores[:, -1] - self.span[0], self.span[1] - outputs.scores[:, -1])
+        ours, theirs = self._sides(standing, outputs)
+        return ours - theirs
+
+    def slack(self, standing: Ints, outputs: Outputs) -> Floats:
+        """Like `room` less the margin, on a scale where separate changes roughly add up."""
+        ours, theirs = self._sides(standing, outputs)
+        theirs = theirs + self.margin
+        if self.outcome.classes is None or not self.outcome.probabilities:
+            return ours - theirs
+        return _log_odds(ours) - _log_odds(theirs)
+
+    def support(self, standing: Ints, outputs: Outputs) -> Floats:
+        """The score of the wanted side."""
+        return self._sides(standing, outputs)[0]
+
+    def _sides(self, standing: Ints, outputs: Outputs) -> tuple[Floats, Floats]:
+        """The score that must rise and the score that it must pass."""
+        scores, cutoff = outputs.scores, self.outcome.cutoff
+        if self.span:
+            rising, bar = standing == 0, np.take(self.span, standing)
+        elif cutoff is not None:
+            rising, bar = self._wanted(standing)[:, 1], np.full(len(scores), cutoff)
+        else:
+            wanted = self._wanted(standing)
+            return np.where(wanted, scores, -np.inf).max(1), np.where(wanted, -np.inf, scores).max(1)
+        top = float(self.outcome.classes is not None and self.outcome.probabilities)
+        return np.where(rising, scores[:, -1], top - scores[:, -1]), np.where(rising, bar, top - bar)
+
+    def _wanted(self, standing: Ints) -> Bools:
+        positions = np.arange(len(self.outcome.classes or ()))
+        if self.wanted is None:
+            return np.asarray(positions != standing[:, None])
+        return np.broadcast_to(np.isin(positions, self.wanted), (len(standing), len(positions)))
+
+
+def is_range(target: object) -> bool:
+    return isinstance(target, tuple | list)
+
+
+def _ends(target: Any) -> tuple[float, float]:
+    given = [end for end in target if end is not None]
+    if len(target) != 2 or not given or not all(map(_is_number, given)) or given != sorted(given):
+        raise ElsewiseError(f"target={target!r} is no range. Give (low, high), with None for an open end.")
+    low, high = target
+    return -np.inf if low is None else float(low), np.inf if high is None else float(high)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and value == value
+
+
+def _log_odds(probability: Floats) -> Floats:
+    probability = np.clip(probability, 0, 1)
+    return np.asarray(np.log((probability + _SMOOTHING) / (1 - probability + _SMOOTHING)))

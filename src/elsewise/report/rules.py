@@ -1,0 +1,67 @@
+"""The rules report."""
+
+import warnings
+from functools import partial
+from html import escape
+from io import BytesIO
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from elsewise.report.page import data_url, render
+from elsewise.report.rule_figures import rule_figures
+from elsewise.report.rule_style import STYLE, colour, wash
+from elsewise.results import rule_text
+from elsewise.results.conditions import Label
+from elsewise.results.evidence import percent
+from elsewise.results.rules import RuleSet
+
+
+def rules_page(rules: RuleSet) -> str:
+    """The verdict, the rules, the tree, each question's examples, then the disagreements."""
+    drawings = {name: _drawing(figure) for name, figure in rule_figures(rules, pictures=False).items()}
+    return render(
+        "rules.html",
+        rules=rules,
+        drawings=drawings,
+        questions=list(zip(rules.questions(), rules.examples.sides, strict=False)),
+        text=rule_text,
+        percent=percent,
+        colour=partial(colour, rules),
+        wash=wash,
+        measured=partial(_measured, rules),
+        picture_url=_picture_url,
+    )
+
+
+def inline(page: str) -> str:
+    """A page in a frame of its own, so that its styles and a notebook's leave each other alone."""
+    return f'<iframe srcdoc="{escape(page)}" sandbox style="width:100%;height:42rem;border:0"></iframe>'
+
+
+def _drawing(figure: Figure) -> dict[str, str | float]:
+    svg = BytesIO()
+    with rc_context(STYLE), warnings.catch_warnings():
+        # Matplotlib only measures the text. The browser, which has more fonts, draws it.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
+    return {"url": data_url(svg.getvalue(), "image/svg+xml"), "inches": figure.get_figwidth()}
+
+
+def _picture_url(picture: bytes) -> str:
+    return data_url(picture, "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg")
+
+
+def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
+    """A case's value, with as few digits as keep it on its own side of every threshold."""
+    measurement = rules.measurement(feature)
+    if value is None:
+        return "missing"
+    if measurement.categories is not None or isinstance(value, str):
+        return measurement.category(value)
+    cuts = [q.condition.low for q, _ in rules.questions() if q.condition.feature == feature]
+    for digits in range(3, 18):
+        short = float(f"{value:.{digits}g}") if abs(value) < 1000 else round(value, digits - 3)
+        if all((short > cut) == (value > cut) for cut in cuts if cut is not None):
+            break
+    return measurement.number(short)

@@ -1,0 +1,47 @@
+"""The columns that rules test, taken from any kind of table."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from elsewise.errors import ElsewiseError, suggest
+from elsewise.results.conditions import Column, Measurement
+
+
+def read_columns(table: Any, measurements: Iterable[Measurement]) -> dict[str | int, Column]:
+    """Each measurement's values: floats with NaN for numbers, objects for categories."""
+    frame = as_frame(table)
+    return {measurement.feature: _read(frame, measurement) for measurement in measurements}
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas view of a frame, a two-dimensional array or a mapping of columns."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, Mapping) or (isinstance(table, np.ndarray) and table.ndim == 2):
+        return pd.DataFrame(table)
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise ElsewiseError(
+            f"Rules apply to a table, not a {type(table).__name__}. Pass a data frame or a "
+            "two-dimensional array; for images, pass what measure() returns."
+        )
+    return frame.to_pandas()
+
+
+def _read(frame: pd.DataFrame, measurement: Measurement) -> Column:
+    feature = measurement.feature
+    if feature not in frame.columns:
+        raise ElsewiseError(f"The rules test {feature!r}, which the table lacks. {suggest(feature, frame)}")
+    series = frame[feature]
+    if measurement.categories is not None:
+        return np.asarray(series.astype(object))
+    # Widening would turn a float32 0.1 into 0.10000000149, which fails "at most 0.1".
+    narrow = getattr(series.dtype, "numpy_dtype", series.dtype) == np.float32
+    try:
+        return np.asarray(series.to_numpy(dtype=np.float32 if narrow else np.float64, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        raise ElsewiseError(f"Column {feature!r} must hold numbers: {error}.") from error

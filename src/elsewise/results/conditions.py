@@ -1,0 +1,175 @@
+"""A named measurement, a test on it, and the words for that test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from elsewise.arrays import Bools
+
+Label: TypeAlias = str | bool | int | float
+Column: TypeAlias = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """A threshold with words of its own, such as zero for "absent" and "present"."""
+
+    value: float
+    at_most: str
+    above: str
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One column that rules may test, with its wording.
+
+    In a template, `{0}` and `{1}` are the names of the `subjects`, or the feature if there are none. Of
+    two conditions that do about equally well, the one with the higher `plainness` (0 to 1) is used.
+    """
+
+    feature: str | int
+    subjects: tuple[str, ...] = ()
+    plainness: float = 1.0
+    missing: str = "{0} is missing"
+    known: str = "{0} is not missing"
+
+    at_most: str = "{0} is at most {value}"
+    above: str = "{0} is more than {value}"
+    between: str | None = None
+    brief: tuple[str, str] | None = None
+    unit: str = "{}"
+    scale: float = 1
+    landmarks: tuple[Landmark, ...] = ()
+    only_landmarks: bool = False
+
+    categories: tuple[Label, ...] | None = None
+    ordered: bool = False
+    one_of: str = "{0} is {value}"
+    none_of: str = "{0} is not {value}"
+    category_names: tuple[str, ...] = ()
+
+    def title(self, names: Mapping[str, str]) -> str:
+        """What is measured, in a word or two."""
+        return " and ".join(self._names(names))
+
+    def number(self, value: float) -> str:
+        """Every digit of a threshold, so that the printed rule is the rule."""
+        exact = (Decimal(str(value)) * Decimal(str(self.scale))).normalize() + 0
+        return self.unit.replace("{}", f"{exact:,f}" if abs(exact) >= 10_000 else f"{exact:f}")
+
+    def category(self, value: Label) -> str:
+        """A category as it is printed. Text is quoted, so that "1" and 1 stay apart."""
+        if self.category_names and self.categories and value in self.categories:
+            value = self.category_names[self.categories.index(value)]
+        return f'"{value}"' if isinstance(value, str) else str(value)
+
+    def word(self, condition: "Condition", names: Mapping[str, str], condensed: bool = False) -> "Condition":
+        """The condition with its text filled in."""
+        subjects = self._names(names)
+        if condition.values == () and not condition.negated:
+            text = self.missing.format(*subjects)
+        else:
+            text = self._category_text(condition, subjects) or self._range_text(
+                condition, subjects, condensed
+            )
+            if not text:
+                text = self.known.format(*subjects)
+            elif condition.missing and condition.states_missing:
+                text = f"({text} or {self.missing.format(*subjects)})"
+            elif condition.negated and condition.states_missing:
+                text = f"{text} and {self.known.format(*subjects)}"
+        return replace(condition, text=text, subjects=self.subjects)
+
+    def _names(self, names: Mapping[str, str]) -> list[str]:
+        return [names.get(subject, subject) for subject in self.subjects or (str(self.feature),)]
+
+    def _category_text(self, condition: "Condition", subjects: list[str]) -> str:
+        if not condition.values:
+            return ""
+        *first, last = (self.category(value) for value in condition.values)
+        listing = f"{', '.join(first)} or {last}" if first else last
+        if self.ordered and len(first) > 1 and condition.values == (self.categories or ())[-len(first) - 1 :]:
+            listing = f"{first[0]} or higher"
+        return (self.none_of if condition.negated else self.one_of).format(*subjects, value=listing)
+
+    def _range_text(self, condition: "Condition", subjects: list[str], condensed: bool) -> str:
+        low, high = condition.low, condition.high
+        marks = {mark.value: (mark.at_most, mark.above) for mark in self.landmarks}
+        usual = self.brief if condensed and self.brief else (self.at_most, self.above)
+        both = low is not None and high is not None and low not in marks and high not in marks
+        if both and self.between and usual is not self.brief:
+            return self.between.format(*subjects, low=self.number(low or 0), high=self.number(high or 0))
+        return " and ".join(
+            marks.get(bound, usual)[side].format(*subjects, value=self.number(bound))
+            for side, bound in ((1, low), (0, high))
+            if bound is not None
+        )
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test on one feature: `low < value <= high`, or being among `values` (or not, if `negated`).
+
+    `missing` is the answer for a missing value. The text mentions it only for a feature that had missing
+    values when the rules were fitted (`states_missing`).
+    """
+
+    feature: str | int
+    low: float | None = None
+    high: float | None = None
+    values: tuple[Label, ...] | None = None
+    negated: bool = False
+    missing: bool = False
+    states_missing: bool = False
+    subjects: tuple[str, ...] = ()
+    text: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def holds(self, column: Column) -> Bools:
+        """Which of a column's values pass."""
+        passed = np.ones(len(column), dtype=bool)
+        if self.values is not None:
+            passed = pd.Series(column, dtype=column.dtype).isin(self.values).to_numpy() != self.negated
+        if self.low is not None:
+            passed &= column > self.low
+        if self.high is not None:
+            passed &= column <= self.high
+        return np.where(pd.isna(column), self.missing, passed)
+
+    def opposite(self) -> "Condition":
+        """The test that passes exactly where this one fails. A range must be open at one end."""
+        if self.values is not None:
+            return replace(self, negated=not self.negated, missing=not self.missing)
+        return replace(self, low=self.high, high=self.low, missing=not self.missing)
+
+    def both(self, other: "Condition") -> "Condition":
+        """One test that says what this and another on the same feature say together."""
+        lows = [bound for bound in (self.low, other.low) if bound is not None]
+        highs = [bound for bound in (self.high, other.high) if bound is not None]
+        values, negated = _common_values(self, other)
+        low, high = max(lows, default=None), min(highs, default=None)
+        if low is not None and high is not None and low >= high:
+            values, negated = (), False
+        if values == () and not negated:
+            low = high = None
+        elif values == () and (lows or highs):
+            values, negated = None, False
+        missing = self.missing and other.missing
+        return replace(self, low=low, high=high, values=values, negated=negated, missing=missing)
+
+
+def _common_values(one: Condition, other: Condition) -> tuple[tuple[Label, ...] | None, bool]:
+    if one.values is None or other.values is None:
+        return (other.values, other.negated) if one.values is None else (one.values, one.negated)
+    if one.negated and other.negated:
+        return tuple(dict.fromkeys(one.values + other.values)), True
+    if one.negated:
+        return _common_values(other, one)
+    return tuple(value for value in one.values if (value in other.values) != other.negated), False

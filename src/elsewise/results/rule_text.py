@@ -1,0 +1,154 @@
+"""A rule set in sentences: the verdict, and a line for each rule."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from elsewise.errors import listed
+from elsewise.results.conditions import Label
+from elsewise.results.evidence import Closeness, Share, percent
+
+if TYPE_CHECKING:
+    from elsewise.results.rules import Rule, RuleSet
+
+Grade = Literal["good", "rough", "poor", "unproven"]
+
+_HEADLINES: dict[Grade, str] = {
+    "good": "These rules follow the model closely",
+    "rough": "These rules are only a rough sketch of the model",
+    "poor": "These rules fit the model poorly",
+    "unproven": "These rules are unproven",
+}
+_FEWEST_CASES = 20
+_WIDEST_ALIGNED = 100
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How far a rule set can be trusted, and why."""
+
+    grade: Grade
+    reason: str
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.grade]
+
+    def __str__(self) -> str:
+        return f"{self.headline}: {self.reason}"
+
+
+def verdict(rules: "RuleSet") -> Verdict:
+    """Judge the rules against the baseline and class by class, since 99% can mean "always the majority"."""
+    evidence = rules.evidence
+    cases = f"{evidence.count:,} held-out {rules.noun}"
+    if evidence.closeness:
+        grade, reason = _judge_numbers(evidence.closeness, cases)
+    else:
+        grade, reason = _judge_classes(rules, cases)
+    if evidence.count < _FEWEST_CASES and grade != "poor":
+        return Verdict("unproven", f"{reason} That is too few to judge by.")
+    return Verdict(grade, reason)
+
+
+def _judge_numbers(closeness: Closeness, cases: str) -> tuple[Grade, str]:
+    explained = closeness.explained
+    return "good" if explained >= 0.85 else "rough" if explained >= 0.6 else "poor", (
+        f"they explain {percent(max(explained, 0))} of the variance of its output on {cases}, and are off by "
+        f"{amount(closeness.error)} on average; a constant is off by {amount(closeness.baseline_error)}."
+    )
+
+
+def _judge_classes(rules: "RuleSet", cases: str) -> tuple[Grade, str]:
+    evidence = rules.evidence
+    assert evidence.fidelity and evidence.baseline
+    fidelity, baseline = evidence.fidelity.value, evidence.baseline.value
+    reason = (
+        f"they agree with it on {percent(fidelity, 1)} of {cases} (95% interval {span(evidence.fidelity)}); "
+        f'always answering "{evidence.majority}" gives {percent(baseline, 1)}.'
+    )
+    if baseline == 1:
+        return "unproven", f"{reason} No held-out case has another class."
+    gain = (fidelity - baseline) / (1 - baseline)
+    grade: Grade = "good" if fidelity >= 0.9 and gain >= 0.6 else "rough"
+    if fidelity < 0.75 or gain < 0.3:
+        grade = "poor"
+    weakest = min(
+        (each for each in evidence.classes if each.agreement.total), key=lambda c: c.agreement.value
+    )
+    if weakest.agreement.value < 0.7:
+        caught = f"only {weakest.agreement}" if weakest.agreement.hits else "none"
+        reason += f' They catch {caught} of what it calls "{weakest.label}".'
+        grade = "rough" if grade == "good" else grade
+    return grade, reason
+
+
+def describe(rules: "RuleSet") -> str:
+    """The verdict first, so that a poor fit cannot be overlooked."""
+    sentences = [f"{rule.name:<{len(rules[-1].name)}}  {rule}" for rule in rules]
+    width = max(map(len, sentences))
+    gap = "" if width <= _WIDEST_ALIGNED else "\n" + " " * len(rules[-1].name)
+    lines = [
+        f"{sentence if gap else sentence.ljust(width + 1)}{gap}  {support(rule, rules.noun)}"
+        for sentence, rule in zip(sentences, rules, strict=True)
+    ]
+    remarks = [*_accuracy(rules), *_concepts(rules)]
+    return "\n".join([str(rules.verdict), *rules.notes, "", *lines, *([""] if remarks else []), *remarks])
+
+
+def support(rule: "Rule", noun: str) -> str:
+    """How much of the held-out data a rule covers, and how well."""
+    evidence = rule.evidence
+    if not evidence.coverage.hits:
+        return f"no held-out {noun}"
+    fit = f"agrees {evidence.agreement}" if evidence.error is None else f"off by {amount(evidence.error)}"
+    return f"{evidence.coverage!s:>4} of {noun}, {fit}"
+
+
+def _concepts(rules: "RuleSet") -> list[str]:
+    used = [(rules.names.get(c.id, c.id), c) for c in rules.concepts if c.id in rules.subjects]
+    lines = [f'"{name}": {concept}' for name, concept in used if concept.effect is not None]
+    if suggested := [name for name, concept in used if concept.suggested]:
+        lines.append(f"Suggested names, to check against the pictures: {listed(suggested)}.")
+    return lines
+
+
+def _accuracy(rules: "RuleSet") -> list[str]:
+    ours, models = rules.evidence.accuracy, rules.evidence.model_accuracy
+    if not (ours and models):
+        return []
+    return [
+        f"Against the true labels, the rules are right on {percent(ours.value, 1)} "
+        f"and the model on {percent(models.value, 1)}."
+    ]
+
+
+def record(rule: "Rule") -> dict[str, Label | None]:
+    """One rule as a row of plain values."""
+    evidence = rule.evidence
+    row: dict[str, Label | None] = {
+        "rule": rule.name,
+        "conditions": " AND ".join(map(str, rule.conditions)),
+        "outcome": rule.outcome,
+        "cases": evidence.coverage.hits,
+    }
+    shares = {"coverage": evidence.coverage, "agreement": evidence.agreement, "accuracy": evidence.accuracy}
+    for name, share in shares.items():
+        figures = (share.value, *share.interval) if share and share.total else (None, None, None)
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+    return row | {"mean_error": evidence.error}
+
+
+def span(share: Share, digits: int = 1) -> str:
+    """A share's 95% interval."""
+    low, high = share.interval
+    return f"{percent(low, digits)} to {percent(high, digits)}"
+
+
+def outcome(value: Label) -> str:
+    """A class as it is, or a number with its thousands marked."""
+    return f"{value:,}".removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def amount(value: float) -> str:
+    """A measured number, to three significant digits."""
+    return outcome(float(f"{value:.3g}"))

@@ -1,0 +1,191 @@
+"""A few if-then rules that mimic a model, with the evidence for them."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from elsewise import store
+from elsewise.arrays import Ints
+from elsewise.errors import ElsewiseError, suggest
+from elsewise.results import rule_sql, rule_text
+from elsewise.results.columns import as_frame, read_columns
+from elsewise.results.conditions import Column, Condition, Label, Measurement
+from elsewise.results.evidence import ConceptEvidence, Evidence, Examples, RuleEvidence
+from elsewise.results.tree import Question, leaves_reached, walk
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Rule:
+    """If all the conditions hold, the model's answer is taken to be `outcome`."""
+
+    name: str
+    conditions: tuple[Condition, ...]
+    outcome: Label
+    evidence: RuleEvidence
+
+    def __str__(self) -> str:
+        outcome = rule_text.outcome(self.outcome)
+        if not self.conditions:
+            return f"ALWAYS {outcome}"
+        return f"IF {' AND '.join(map(str, self.conditions))} THEN {outcome}"
+
+
+@dataclass(frozen=True, repr=False)
+class RuleSet(Sequence[Rule]):
+    """Rules of which every input fires exactly one. All figures are from held-out data."""
+
+    tree: Question | int
+    outcomes: tuple[Label, ...]
+    measurements: tuple[Measurement, ...]
+    classes: tuple[Label, ...] | None
+    evidence: Evidence
+    rule_evidence: tuple[RuleEvidence, ...]
+    names: Mapping[str, str] = field(default_factory=dict)
+    noun: str = "rows"
+    notes: tuple[str, ...] = ()
+    concepts: tuple[ConceptEvidence, ...] = ()
+    examples: Examples = field(default=Examples(), compare=False)
+    is_condensed: bool = False
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        paths = {node: path for node, path in walk(self.tree) if isinstance(node, int)}
+        return tuple(
+            Rule(f"R{at + 1}", tuple(map(self.worded, paths[at])), outcome, self.rule_evidence[at])
+            for at, outcome in enumerate(self.outcomes)
+        )
+
+    @overload
+    def __getitem__(self, at: int) -> Rule: ...
+    @overload
+    def __getitem__(self, at: slice) -> tuple[Rule, ...]: ...
+    def __getitem__(self, at: int | slice) -> Rule | tuple[Rule, ...]:
+        return self.rules[at]
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def __repr__(self) -> str:
+        return rule_text.describe(self)
+
+    @property
+    def fidelity(self) -> float:
+        """The share of held-out cases on which rules and model agree; for a regression, R²."""
+        if self.evidence.closeness:
+            return self.evidence.closeness.explained
+        return self.evidence.fidelity.value if self.evidence.fidelity else float("nan")
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of held-out cases on which the rules give the true label, where labels were given."""
+        return self.evidence.accuracy.value if self.evidence.accuracy else None
+
+    @property
+    def verdict(self) -> rule_text.Verdict:
+        """How far the rules can be trusted."""
+        return rule_text.verdict(self)
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        """The concepts that the rules speak of."""
+        return tuple(dict.fromkeys(subject for each in self.measurements for subject in each.subjects))
+
+    def questions(self) -> Iterator[tuple[Question, tuple[Condition, ...]]]:
+        """Each fork of the tree, parents first, with the conditions that lead to it."""
+        return ((node, path) for node, path in walk(self.tree) if isinstance(node, Question))
+
+    def measurement(self, feature: str | int) -> Measurement:
+        """The wording of one of the features that the rules test."""
+        return next(each for each in self.measurements if each.feature == feature)
+
+    def worded(self, condition: Condition) -> Condition:
+        """A condition of the tree, with its text under the current names."""
+        return self.measurement(condition.feature).word(condition, self.names, self.is_condensed)
+
+    def fired(self, rows: Any) -> Ints:
+        """The position of the one rule that each row fires."""
+        frame = as_frame(rows)
+        return leaves_reached(self.tree, read_columns(frame, self.measurements), len(frame))
+
+    def predict(self, rows: Any) -> Column:
+        """The outcome of the rule that each row fires."""
+        return np.asarray(pd.Series(self.outcomes))[self.fired(rows)]
+
+    def rename(self, names: Mapping[str, str]) -> "RuleSet":
+        """The same rules with new names for concepts or columns, given by id or by present name."""
+        ids = {*self.names, *self.subjects, *(str(each.feature) for each in self.measurements)}
+        known = {name: key for key, name in self.names.items()} | {key: key for key in ids}
+        for old in names.keys() - known.keys():
+            raise ElsewiseError(f"The rules have nothing called {old!r}. {suggest(old, sorted(known))}")
+        new = {known[old]: name for old, name in names.items()}
+        concepts = tuple(replace(each, suggested=False) if each.id in new else each for each in self.concepts)
+        return replace(self, names={**self.names, **new}, concepts=concepts)
+
+    def condensed(self) -> "RuleSet":
+        """The same rules, saying "large" and "small" in place of thresholds where they can."""
+        return replace(self, is_condensed=True)
+
+    def to_text(self) -> str:
+        """The verdict, then a line for each rule."""
+        return rule_text.describe(self)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each rule, with its evidence."""
+        return pd.DataFrame([rule_text.record(rule) for rule in self]).dropna(axis="columns", how="all")
+
+    def to_sql(self, dialect: rule_sql.Dialect = "standard") -> str:
+        """A CASE expression that gives what `predict` gives."""
+        return rule_sql.case([(rule.conditions, rule.outcome) for rule in self], dialect)
+
+    def to_json(self, path: store.AnyPath | None = None) -> str:
+        """Everything but the example cases and pictures. `from_json` reads it back."""
+        left_out: Any = {"examples": True, "concepts": {"__all__": {"pictures"}}}
+        body = TypeAdapter(RuleSet).dump_python(self, mode="json", exclude=left_out)
+        rules = [rule_text.record(rule) for rule in self]
+        summary = {"format": FORMAT, "verdict": str(self.verdict), "fidelity": self.fidelity, "rules": rules}
+        return _written(json.dumps(summary | body, indent=2, ensure_ascii=False), path)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "RuleSet":
+        """The rules that `to_json` wrote."""
+        try:
+            rules = TypeAdapter(RuleSet).validate_json(text)
+        except ValidationError as error:
+            raise ElsewiseError("This is not a rule set. Pass the text that to_json() returned.") from error
+        if json.loads(text).get("format") != FORMAT:
+            raise ElsewiseError(f"These rules are not in format {FORMAT}. Upgrade elsewise.")
+        return rules
+
+    def to_html(self, path: store.AnyPath | None = None) -> str:
+        """The report, as one self-contained page."""
+        from elsewise.report.rules import rules_page
+
+        return _written(rules_page(self), path)
+
+    def figures(self) -> "dict[str, Figure]":
+        """The report's drawings as Matplotlib figures, by name."""
+        from elsewise.report.rule_figures import rule_figures
+
+        return rule_figures(self)
+
+    def _repr_html_(self) -> str:
+        from elsewise.report.rules import inline
+
+        return inline(self.to_html())
+
+
+def _written(text: str, path: store.AnyPath | None) -> str:
+    if path is not None:
+        store.write_file(path, text)
+    return text

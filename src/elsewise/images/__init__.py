@@ -1,1 +1,5 @@
 """Explanations for convolutional networks. Needs the `vision` extra."""
+
+from elsewise.errors import require_extra
+
+require_extra("vision", "torch", "timm", "cv2", "PIL", "pydicom", "safetensors", "onnx", "onnxruntime")

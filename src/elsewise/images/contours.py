@@ -1,0 +1,165 @@
+"""The contour method: single maps, cut at a percentile, described by their contours' size and grid cells."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from elsewise.arrays import Bools, Floats, Ints
+from elsewise.errors import ElsewiseError
+from elsewise.images.channels import correlations, telling_channels
+from elsewise.images.fourier import BANDS, power_measurements, powers
+from elsewise.images.geometry import View
+from elsewise.images.readout import FINE, Readout, Rectifier, enlarged
+from elsewise.images.sample import Sample
+from elsewise.results.concepts import Concept
+from elsewise.results.conditions import Measurement
+
+_MOST_CONTOURS = 3
+_MOST_MAPS = 16
+_MOST_NAMES = 300
+_QUANTITIES = ("area", "perimeter", "aspect_ratio")
+
+
+@dataclass(frozen=True)
+class Contours:
+    """The options of `method="contours"`. Pass `method=Contours(...)` to change them."""
+
+    percentile: float = 90
+    """A map's region is what lies above this percentile of that map in that image."""
+    grid: tuple[int, int] = (2, 2)
+    """Rows and columns. The cells are G1, G2, ... in reading order."""
+    floor: bool = True
+    """A region must also pass the percentile of the whole data set, so that a silent map has none."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.percentile < 100 or np.shape(self.grid) != (2,) or min(self.grid) < 1:
+            raise ElsewiseError(f"{self} is unusable. Give a percentile below 100, and grid=(rows, columns).")
+
+
+@dataclass(frozen=True)
+class Contour:
+    """One piece of a region, in the pixels of the network's input."""
+
+    outline: Any
+    box: Sequence[int]
+    """Left, top, width and height."""
+    cells: str
+
+    @property
+    def quantities(self) -> tuple[float, float, float]:
+        return cv2.contourArea(self.outline), cv2.arcLength(self.outline, True), self.box[2] / self.box[3]
+
+
+class ContourMeasures(BaseModel, frozen=True):
+    """`G3_G4_106_0_area` is the area of map 106's largest contour if its box has its corners in G3 and G4.
+
+    Otherwise it is 0. `names` holds the combinations, such as `G3_G4_106_0`, that the fitting images showed.
+    """
+
+    method: Literal["contours"] = "contours"
+    ids: list[str]
+    options: Contours
+    size: tuple[int, int]
+    fourier: bool = False
+    names: list[str] = []
+
+    def masks(self, maps: torch.Tensor, thresholds: torch.Tensor) -> tuple[Floats, Bools]:
+        """One image's maps at the size of the network's input, and their regions."""
+        heat = enlarged(maps, self.size).numpy()
+        cuts = np.maximum(np.percentile(heat, self.options.percentile, axis=(1, 2)), thresholds.numpy())
+        return heat, heat > cuts[:, None, None]
+
+    def contours(self, mask: Bools) -> list[Contour]:
+        """The pieces of a region, largest first."""
+        outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        largest = sorted(outlines, key=cv2.contourArea, reverse=True)[:_MOST_CONTOURS]
+        return [Contour(each, box := cv2.boundingRect(each), self._cells(*box)) for each in largest]
+
+    def columns(
+        self, maps: torch.Tensor, thresholds: torch.Tensor, views: Sequence[View]
+    ) -> dict[str, Floats]:
+        """One value per image in each column."""
+        columns = {str(each.feature): np.zeros(len(maps)) for each in self.measurements(())}
+        for row, own in enumerate(maps):
+            for name, value in self._values(own, thresholds):
+                if name in columns:
+                    columns[name][row] = value
+        return dict(columns)
+
+    def measurements(self, concepts: Sequence[Concept]) -> list[Measurement]:
+        """Exact rules use the columns' names, and condensed ones say "large" and "small"."""
+        found = [_wording(name, quantity) for name in self.names for quantity in _QUANTITIES]
+        for subject, rank in product(self.ids if self.fourier else (), range(_MOST_CONTOURS)):
+            found += power_measurements(f"{subject}_{rank}", subject, _piece(rank))
+        return found
+
+    def with_names_from(self, maps: torch.Tensor, thresholds: torch.Tensor) -> "ContourMeasures":
+        """The same measures, with columns for the commonest combinations in these images."""
+        names = (name for own in maps for name, _ in self._values(own, thresholds) if name.endswith("_area"))
+        common = [name.removesuffix("_area") for name, _ in Counter(names).most_common(_MOST_NAMES)]
+        return self.model_copy(update={"names": common})
+
+    def _values(self, maps: torch.Tensor, thresholds: torch.Tensor) -> Iterator[tuple[str, float]]:
+        for subject, heat, mask in zip(self.ids, *self.masks(maps, thresholds), strict=True):
+            for rank, contour in enumerate(self.contours(mask)):
+                names = (f"{contour.cells}_{subject}_{rank}_{quantity}" for quantity in _QUANTITIES)
+                yield from zip(names, contour.quantities, strict=True)
+                if self.fourier:
+                    inside = cv2.fillPoly(np.zeros(mask.shape, np.uint8), [contour.outline], 1)
+                    bands = powers(cv2.resize(heat * inside, (FINE, FINE), interpolation=cv2.INTER_AREA))
+                    yield from zip((f"{subject}_{rank}_power_{band}" for band in BANDS), bands, strict=True)
+
+    def _cells(self, left: int, top: int, width: int, height: int) -> str:
+        rows, columns = self.options.grid
+        corners = {
+            y * rows // self.size[0] * columns + x * columns // self.size[1] + 1
+            for x in (left, left + width - 1)
+            for y in (top, top + height - 1)
+        }
+        return "_".join(f"G{cell}" for cell in sorted(corners))
+
+
+def _wording(name: str, quantity: str) -> Measurement:
+    *cells, subject, rank = name.split("_")
+    feature = f"{name}_{quantity}"
+    brief = f"the {quantity.replace('_', ' ')} of {_piece(int(rank))} in {'+'.join(cells)}"
+    return Measurement(
+        feature,
+        (subject,),
+        at_most=f"{feature} <= {{value}}",
+        above=f"{feature} > {{value}}",
+        brief=(f"{brief} is small", f"{brief} is large"),
+    )
+
+
+def _piece(rank: int) -> str:
+    return f'contour {rank} of "{{0}}"' if rank else '"{0}"'
+
+
+def choose_maps(
+    sample: Sample, targets: Ints, count: int | None, options: Contours
+) -> tuple[Readout, list[int], Floats]:
+    """A read-out of the maps that go most with the classes, with their numbers and their importance."""
+    averages = sample.through(lambda maps: maps.relu().mean((2, 3))).numpy()
+    alive = int(averages.any(axis=0).sum())
+    if not alive:
+        raise ElsewiseError(
+            "The layer's maps are all zero on these images. Check preprocess=, or name a layer=."
+        )
+    count = count or (alive if alive <= _MOST_MAPS else 2 * len(sample.classes))
+    strength = correlations(averages, targets).max(0) + 1e-6
+    numbers = sorted(telling_channels(averages, targets, count), key=lambda number: -strength[number])
+    channels, none = averages.shape[1], torch.zeros(len(numbers))
+    unchanged = Rectifier(torch.zeros(channels), torch.ones(channels), signed=False)
+    readout = Readout(unchanged, torch.eye(channels)[:, numbers], none, none)
+    if options.floor:
+        floors = np.percentile(sample.through(readout).numpy(), options.percentile, axis=(0, 2, 3))
+        readout = replace(readout, thresholds=torch.tensor(floors, dtype=torch.float32))
+    return readout, numbers, strength[numbers] / strength[numbers].sum()

@@ -1,0 +1,209 @@
+"""Explain a CNN by named regions."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import pandas as pd
+import torch
+
+from elsewise import store
+from elsewise.arrays import Bools
+from elsewise.errors import ElsewiseError, suggest
+from elsewise.images import zones as zoning
+from elsewise.images.classifier import Classifier, open_network
+from elsewise.images.collection import survey
+from elsewise.images.contours import ContourMeasures, Contours
+from elsewise.images.evidence import Evidence
+from elsewise.images.fitting import Options, fit, split
+from elsewise.images.labels import as_classes, near_chance, unmatched
+from elsewise.images.listing import PerImage, list_images
+from elsewise.images.looking import Look
+from elsewise.images.preprocessing import Transform, batches, own_transform, to_input
+from elsewise.images.reading import UnreadableError
+from elsewise.images.scores import Output, read_scores
+from elsewise.images.sources import Source, name_of
+from elsewise.images.tuned import TunedNetwork
+from elsewise.results.concepts import Concept
+from elsewise.results.rules import RuleSet
+from elsewise.rules import learn_rules
+
+_PROBED = 8
+
+
+class ImageExplainer:
+    """Finds the concepts that a CNN responds to, in one pass over `images`, and states rules over them.
+
+    `model` is what `finetune` returned, any torch module, or an ONNX file. It is left as it is.
+    `images` is a folder, a manifest, a list of paths or a torch Dataset. docs/images.md has every option.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        images: Any,
+        *,
+        preprocess: Transform | None = None,
+        classes: Sequence[Any] | None = None,
+        label: Any = None,
+        output: Output | None = None,
+        threshold: float | None = None,
+        layer: Any = None,
+        labels: PerImage = None,
+        groups: PerImage = None,
+        method: Literal["concepts", "contours"] | Contours = "concepts",
+        n_concepts: int | None = None,
+        refine: bool = True,
+        zones: Mapping[str, Sequence[float]] | None = None,
+        fourier: bool = False,
+        seed: int = 0,
+    ) -> None:
+        if n_concepts is not None and not 1 <= n_concepts <= 64:
+            raise ElsewiseError(f"n_concepts is {n_concepts}. Ask for 1 to 64.")
+        options = Options(
+            _contours(method), n_concepts, refine, zoning.checked(zones) if zones else None, fourier, seed
+        )
+        collection = survey(list_images(images, labels, groups))
+        parts = split(collection, model.record.seen if isinstance(model, TunedNetwork) else (), seed)
+
+        transform = preprocess or own_transform(model, images)
+        network, transform = open_network(model, transform, collection.sources[0], layer)
+        probed = collection.sources[:: max(1, len(collection) // _PROBED)]
+        scores = read_scores(
+            torch.cat([network.run(batch)[1] for batch in batches(probed, transform)]),
+            model,
+            output=output or ("logits" if network.gives_logits else None),
+            classes=classes,
+            labels=collection.labels,
+            label=label,
+            threshold=threshold,
+        )
+        truth = as_classes(collection.labels, scores.classes, indexed=label is None)
+
+        self.model, self.seed, self.skipped = model, seed, dict(collection.skipped)
+        self.weights = network.digest()
+        self.classifier = Classifier(network, transform, scores, tuple(to_input(probed[0], transform).shape))
+        self.gauge, self._concepts, self.measured = fit(self.classifier, collection, truth, parts, options)
+        doubts = near_chance(truth, scores.outcome.decide(self.measured.probabilities), scores.classes)
+        self.notes = [*doubts, *unmatched(collection.labels, truth, scores.classes), *_skips(self.skipped)]
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=2)
+
+    @property
+    def concepts(self) -> tuple[Concept, ...]:
+        """Most important to the CNN first."""
+        return tuple(self._concepts)
+
+    @property
+    def classes(self) -> list[Any]:
+        return list(self.classifier.scores.classes)
+
+    @property
+    def layer(self) -> str:
+        """The layer whose maps are read."""
+        return self.classifier.network.layer
+
+    @property
+    def held_out(self) -> list[Source]:
+        """The images that evidence comes from. They play no part in fitting or choosing."""
+        return [self.measured.sources[row] for row in self.measured.parts.held_out]
+
+    def __repr__(self) -> str:
+        head = f"ImageExplainer on layer {self.layer!r}, from {len(self.measured.sources):,} images"
+        return "\n  ".join([head, *self.notes, *map(str, self.concepts)])
+
+    def rules(self, max_depth: int = 3, *, evidence: bool = True, max_rules: int | None = None) -> RuleSet:
+        """A few if-then rules that mimic the CNN. `evidence=False` skips sharpening and hiding regions."""
+        measured = self.measured
+        labelled = any(label is not None for label in measured.labels)
+        rules = learn_rules(
+            measured.table,
+            self.gauge.measures.measurements(self.concepts),
+            self.classifier.labels(measured.probabilities),
+            measured.parts,
+            classes=self.classes,
+            labels=measured.labels if labelled else None,
+            fit_to="labels" if labelled and isinstance(self.gauge.measures, ContourMeasures) else "model",
+            max_depth=max_depth,
+            max_rules=max_rules,
+            names={concept.id: concept.name for concept in self.concepts},
+            noun="images",
+        )
+        rules = replace(rules, notes=(*self.notes, *rules.notes))
+        try:
+            return Evidence(self.classifier, self.gauge, measured, evidence, self.seed).added_to(
+                rules, self.concepts
+            )
+        except UnreadableError as error:
+            # A saved explainer often outlives its images.
+            return replace(rules, notes=(*rules.notes, f"There are no pictures or hiding tests: {error}"))
+
+    def measure(self, images: Any) -> pd.DataFrame:
+        """One row of named measurements per image, in order, indexed by path."""
+        sources = self.sources_of(images)
+        table = self.measured.table.iloc[:0]
+        if sources:
+            table = self.gauge.table(self.classifier, sources, self.classifier.stream(sources, "Measuring"))[
+                0
+            ]
+        return table.set_axis(
+            pd.Index([name_of(source, at) for at, source in enumerate(sources)], name="image")
+        )
+
+    def predict(self, images: Any) -> Any:
+        """The CNN's own label for each image."""
+        return self.classifier.labels(self.classifier.probabilities(self.sources_of(images)))
+
+    def regions(self, image: Source, *, sharp: bool = True) -> dict[str, Bools]:
+        """Each concept's region in the file's own pixels, all False where the concept is absent."""
+        look = self.look(image, sharp=sharp)
+        return {concept.id: look.region(concept.id) for concept in self.concepts}
+
+    def look(self, image: Source, *, sharp: bool = True) -> Look:
+        """One image's picture, probabilities, maps and regions, for building on."""
+        return Look(self.classifier, self.gauge, image, sharp)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give concepts new names, by id or by present name. Nothing is refitted."""
+        known = {
+            key: at
+            for field in ("name", "id")
+            for at, c in enumerate(self.concepts)
+            for key in [getattr(c, field)]
+        }
+        for old in names.keys() - known.keys():
+            raise ElsewiseError(f"There is no concept {old!r}. {suggest(old, [c.id for c in self.concepts])}")
+        for old, new in names.items():
+            self._concepts[known[old]] = replace(self._concepts[known[old]], name=str(new), suggested=False)
+
+    def sources_of(self, images: Any) -> Sequence[Source]:
+        """Unreadable files in a folder are skipped. In a list they raise, lest rows fall out of line."""
+        if isinstance(images, list | tuple) and not images:
+            return []
+        listing = list_images(images)
+        if listing.itemised:
+            return listing.sources
+        collection = survey(listing)
+        self.skipped |= collection.skipped
+        return collection.sources
+
+    def save(self, folder: store.AnyPath) -> None:
+        """Write JSON and safetensors, which `elsewise.load` opens. No picture is saved."""
+        from elsewise.images.saving import files_of
+
+        store.save(folder, "images", files_of(self))
+
+
+def _contours(method: object) -> Contours | None:
+    if isinstance(method, Contours):
+        return method
+    if method not in (methods := ("concepts", "contours")):
+        raise ElsewiseError(f"There is no method {method!r}. {suggest(method, methods)}")
+    return Contours() if method == "contours" else None
+
+
+def _skips(skipped: Mapping[str, str]) -> list[str]:
+    causes = [f"{name_of(source, short=True)} ({cause})" for source, cause in skipped.items()]
+    more = f" and {len(causes) - 10} more" if len(causes) > 10 else ""
+    return [f"Skipped {len(causes)} unreadable image(s): {', '.join(causes[:10])}{more}."] if causes else []

@@ -1,0 +1,45 @@
+"""Ways to hide a region of a picture, or of a network's input."""
+
+from typing import Any, Literal, TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from elsewise.arrays import Bools
+
+Fill: TypeAlias = Literal["surroundings", "mean"]
+FILLS: tuple[Fill, ...] = ("surroundings", "mean")
+
+
+def hide(pixels: NDArray[Any], mask: Bools, fill: Fill = "surroundings") -> NDArray[Any]:
+    """Height x width x channels with the region filled in, and every other pixel exactly as it was.
+
+    "surroundings" spreads the colours around the region smoothly over it, which draws no edge for the
+    network to react to. "mean" is one flat colour. Neither depends on the hidden pixels.
+    """
+    values, known = pixels.astype(np.float32), ~mask
+    if not known.any():
+        filling = values.mean(axis=(0, 1))
+    elif fill == "mean":
+        filling = values[known].mean(axis=0)
+    else:
+        filling = _spread(values * known[..., None], known.astype(np.float32))
+    if pixels.dtype.kind in "iu":
+        filling = np.rint(filling)
+    return np.where(mask[..., None], filling.astype(pixels.dtype), pixels)
+
+
+def _spread(weighted: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    """Fill each gap from a half-size copy, whose own gaps are filled the same way."""
+    height, width = weights.shape
+    if weights.min() > 0:
+        return np.asarray(weighted / weights[..., None])
+    half = ((width + 1) // 2, (height + 1) // 2)
+    smaller = _spread(
+        np.atleast_3d(cv2.resize(weighted, half, interpolation=cv2.INTER_AREA)),
+        cv2.resize(weights, half, interpolation=cv2.INTER_AREA),
+    )
+    return np.asarray(
+        weighted + (1 - weights[..., None]) * np.atleast_3d(cv2.resize(smaller, (width, height)))
+    )

@@ -1,0 +1,56 @@
+"""The images' true labels, set against the CNN's classes and answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from elsewise.arrays import Ints
+from elsewise.errors import listed
+
+_FEWEST = 20
+_NEAR_CHANCE = 0.2
+"""As a share of the way from chance to perfect."""
+
+
+def as_classes(labels: Sequence[Any], classes: Sequence[Any], indexed: bool) -> list[Any]:
+    """Each label as one of the classes, or None. A Dataset's labels are `indexed`: they count the classes."""
+    known = {str(at): name for at, name in enumerate(classes) if indexed}
+    known |= {str(name).casefold(): name for name in classes} | {str(name): name for name in classes}
+    spelt = [
+        str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels
+    ]
+    return [
+        None if label is None else known.get(text, known.get(text.casefold()))
+        for label, text in zip(labels, spelt, strict=True)
+    ]
+
+
+def unmatched(given: Sequence[Any], matched: Sequence[Any], classes: Sequence[Any]) -> list[str]:
+    """A sentence about labels that are none of the CNN's classes, unless they are all one folder's name."""
+    strangers = {
+        str(label) for label, match in zip(given, matched, strict=True) if label is not None and match is None
+    }
+    if not strangers or len(set(given)) == 1:
+        return []
+    return [
+        f"Labels {listed(sorted(strangers), 4)} were ignored, "
+        f"since the CNN's classes are {listed(classes, 4)}."
+    ]
+
+
+def near_chance(labels: Sequence[Any], decisions: Ints, classes: Sequence[Any]) -> list[str]:
+    """A sentence if the CNN does little better than guessing, with each class counting the same."""
+    positions = {name: at for at, name in enumerate(classes)}
+    truth = np.array([positions.get(label, -1) for label in labels])
+    present = np.unique(truth[truth >= 0])
+    if len(present) < 2 or (truth >= 0).sum() < _FEWEST:
+        return []
+    accuracy, chance = np.mean([np.mean(decisions[truth == at] == at) for at in present]), 1 / len(present)
+    if accuracy > chance + _NEAR_CHANCE * (1 - chance):
+        return []
+    return [
+        f"The CNN scores near or below chance on these images ({accuracy:.0%} "
+        f"right per class; guessing gives {chance:.0%}). Check that preprocess= and the order of classes= "
+        "match its training before you read on."
+    ]

@@ -1,0 +1,87 @@
+"""One image up close: its concept maps and regions, over the network's input or over the file."""
+
+from functools import cached_property
+from io import BytesIO
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from elsewise.arrays import Bools, Floats
+from elsewise.images.classifier import Classifier
+from elsewise.images.contours import ContourMeasures
+from elsewise.images.fitting import Gauge, view_of
+from elsewise.images.preprocessing import to_input
+from elsewise.images.sharpening import sharpen
+from elsewise.images.sources import Source, content, picture
+
+_THUMBNAIL = 192
+_COLOURS = (40, 150, 255), (255, 150, 20), (40, 200, 130), (230, 100, 200), (245, 230, 60), (255, 255, 255)
+
+
+class Look:
+    """Making one costs a forward pass. Sharpening costs 30 more, once, and only if a region is asked for."""
+
+    def __init__(self, classifier: Classifier, gauge: Gauge, source: Source, sharp: bool = True) -> None:
+        self._classifier, self._gauge = classifier, gauge
+        self._sharp = sharp and not isinstance(gauge.measures, ContourMeasures)
+        image = content(source)
+        self.input, self.picture = to_input(image, classifier.transform), picture(image)
+        self.view = view_of(classifier, image)
+        self.layer_maps, probabilities = classifier.run(self.input[None])
+        self.maps, self.probabilities = gauge.readout(self.layer_maps)[0], probabilities[0]
+
+    def mask(self, concept: str) -> Bools:
+        """A concept's region over the network's input."""
+        at = self._gauge.measures.ids.index(concept)
+        if self._sharp and self._coarse[at].any():
+            return np.asarray(self._sharpened[at])
+        return np.asarray(self._coarse[at])
+
+    def region(self, concept: str, size: tuple[int, int] | None = None) -> Bools:
+        """A concept's region in the file's own pixels, or in those of a copy of another `size`."""
+        return self.view.mask_to_file(self.mask(concept), size or self.picture.size)
+
+    def heat(self, concept: str, size: tuple[int, int] | None = None) -> Floats:
+        """A concept's map in the file's own pixels, before any threshold or sharpening."""
+        return self.view.to_file(
+            self.maps[self._gauge.measures.ids.index(concept)].numpy(), size or self.picture.size
+        )
+
+    def peak(self, concept: str) -> float:
+        """A concept's strongest response."""
+        return float(self.maps[self._gauge.measures.ids.index(concept)].max())
+
+    def thumbnail(self, side: int = _THUMBNAIL) -> Image.Image:
+        """The picture with its longer side this long."""
+        width, height = (
+            max(1, round(length * side / max(self.picture.size))) for length in self.picture.size
+        )
+        return self.picture.resize((width, height), Image.Resampling.BICUBIC)
+
+    def draw(self, concepts: tuple[str, ...]) -> bytes:
+        """A small JPEG with these concepts' regions outlined, and the rest dimmed."""
+        small = self.thumbnail()
+        pixels, regions = np.array(small), [self.region(concept, small.size) for concept in concepts]
+        if (marked := np.any(regions, axis=0)).any():
+            pixels[~marked] = 0.65 * pixels[~marked]
+        for region, colour in zip(regions, _COLOURS, strict=False):
+            outlines = cv2.findContours(region.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+            cv2.polylines(
+                pixels, [cv2.approxPolyDP(each, 0.8, True) for each in outlines], True, colour, 2, cv2.LINE_AA
+            )
+        Image.fromarray(pixels).save(file := BytesIO(), "JPEG", quality=88)
+        return file.getvalue()
+
+    @cached_property
+    def _coarse(self) -> Bools:
+        readout, measures = self._gauge.readout, self._gauge.measures
+        if isinstance(measures, ContourMeasures):
+            return measures.masks(self.maps, readout.thresholds)[1]
+        masks = readout.masks(self.maps).numpy()
+        height, width = self.input.shape[1:]
+        return np.array([cv2.resize(mask.astype(np.float32), (width, height)) > 0.25 for mask in masks])
+
+    @cached_property
+    def _sharpened(self) -> Bools:
+        return sharpen(self._classifier, self._gauge.readout, self.input, self.maps)

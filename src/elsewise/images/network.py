@@ -1,0 +1,48 @@
+"""What the rest of the package needs from a CNN, whichever library runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from elsewise.errors import ElsewiseError
+
+
+class Network(Protocol):
+    """Batches are images x channels x height x width. Results are float32, on the CPU."""
+
+    layer: str
+    """The layer whose maps are read."""
+    gives_logits: bool
+    """True if the output comes straight from a linear layer. False leaves the question open."""
+
+    def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The layer's maps, and the raw output with one row per image."""
+
+    def digest(self) -> str:
+        """A checksum of the weights."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One layer's output in a forward pass. The shape is channels x height x width."""
+
+    name: str
+    shape: tuple[int, ...]
+    convolves: bool = False
+    pools: bool = False
+
+
+def choose_layer(steps: Sequence[Step], outputs: int) -> str:
+    """The last layer at the resolution of the last convolution: after its activation and residual sum.
+
+    A final convolution with one map per class is passed over, since its maps are only the classes again.
+    """
+    spatial = [step for step in steps if min(step.shape[1:]) > 1 and not step.pools]
+    rich = [step for step in spatial if step.shape[0] != outputs]
+    for candidates in (rich, spatial):
+        convolutions = [step for step in candidates if step.convolves]
+        if convolutions:
+            return [step.name for step in candidates if step.shape[1:] == convolutions[-1].shape[1:]][-1]
+    raise ElsewiseError("The model ran no 2-D convolution that gives a map. Pass a convolutional network.")

@@ -1,0 +1,101 @@
+"""A picture becomes the network's input."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from PIL import Image
+from timm.data.config import resolve_model_data_config
+from timm.data.transforms_factory import create_transform
+
+from elsewise.errors import ElsewiseError
+from elsewise.images.sources import Source, ahead, content
+
+Transform: TypeAlias = Callable[[Image.Image], Any]
+
+_BATCH_VALUES = 32 * 3 * 128 * 128
+"""Batches shrink as inputs grow, so that the layers' memory stays about the same."""
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """Resize the whole picture to a square, scale it to 0..1, and standardise each channel.
+
+    With one mean and one deviation, the picture is grey.
+    """
+
+    size: int
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
+
+    def __post_init__(self) -> None:
+        if (
+            self.size < 1
+            or len(self.mean) not in (1, 3)
+            or len(self.std) != len(self.mean)
+            or min(self.std) <= 0
+        ):
+            raise ElsewiseError(f"{self} is unusable. Give a size, and 1 or 3 means and positive deviations.")
+
+    def __call__(self, image: Image.Image) -> torch.Tensor:
+        image = image.convert("RGB" if len(self.mean) == 3 else "L")
+        pixels = np.atleast_3d(np.asarray(image.resize((self.size, self.size), Image.Resampling.BILINEAR)))
+        mean, std = (np.array(values, np.float32)[:, None, None] for values in (self.mean, self.std))
+        return torch.from_numpy((pixels.transpose(2, 0, 1).astype(np.float32, order="C") / 255 - mean) / std)
+
+
+def own_transform(model: Any, images: Any) -> Transform | None:
+    """The preprocessing that a fine-tuned network, a torchvision Dataset or a timm model brings."""
+    transform: Transform | None = getattr(model, "preprocess", None) or getattr(images, "transform", None)
+    if transform is None and getattr(model, "pretrained_cfg", None):
+        config = resolve_model_data_config(model)  # type: ignore[no-untyped-call]
+        transform = create_transform(**config)
+    return transform
+
+
+def to_input(source: Source, transform: Transform | None) -> torch.Tensor:
+    """The tensor that the network gets for one image."""
+    value = content(source)
+    if isinstance(value, torch.Tensor):
+        return value
+    if transform is None:
+        raise ElsewiseError(
+            "This model does not say how images are prepared for it. "
+            "Pass preprocess=, a function from a Pillow image to a tensor, as used in training."
+        )
+    result = transform(value)
+    # A Hugging Face image processor returns a batch of one, inside a dict.
+    result = result["pixel_values"][0] if isinstance(result, Mapping) else result
+    if not isinstance(result, torch.Tensor | np.ndarray) or result.squeeze().ndim not in (2, 3):
+        raise ElsewiseError(
+            f"preprocess returned a {type(result).__name__} of shape {getattr(result, 'shape', None)}. "
+            "Return a tensor of channels x height x width."
+        )
+    tensor = torch.as_tensor(result.copy() if isinstance(result, np.ndarray) else result).detach().cpu()
+    return channels_first(tensor.reshape((1, *tensor.shape)[-3:]))
+
+
+def channels_first(tensor: torch.Tensor) -> torch.Tensor:
+    """Everything here is channels x height x width. Keras-style inputs are turned, and turned back later."""
+    return tensor.permute(2, 0, 1) if tensor.shape[2] <= 4 < tensor.shape[0] else tensor
+
+
+def batch_size(example: torch.Tensor) -> int:
+    """How many inputs like this go through the network at once."""
+    return max(1, min(128, _BATCH_VALUES // example.numel()))
+
+
+def batches(sources: Sequence[Source], transform: Transform | None) -> Iterator[torch.Tensor]:
+    """Inputs in order, decoded in threads while the network runs."""
+    inputs = ahead(partial(to_input, transform=transform), sources)
+    for first in inputs:
+        batch = [first, *islice(inputs, batch_size(first) - 1)]
+        if len(shapes := {tuple(tensor.shape) for tensor in batch}) > 1:
+            raise ElsewiseError(
+                f"preprocess returned shapes {sorted(shapes)[:2]}. Resize or crop to one size."
+            )
+        yield torch.stack(batch)

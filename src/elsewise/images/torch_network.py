@@ -1,0 +1,127 @@
+"""The user's torch module, read through hooks and left exactly as it was."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import nn
+
+from elsewise.errors import ElsewiseError, suggest
+from elsewise.images.network import Step, choose_layer
+
+
+class TorchNetwork:
+    """A module that runs twice in one pass has two layers: "relu" and "relu#2"."""
+
+    def __init__(self, module: nn.Module, example: torch.Tensor, layer: str | nn.Module | None) -> None:
+        if isinstance(module, torch.jit.ScriptModule):
+            raise ElsewiseError("TorchScript hides its layers. Pass the original module, or an ONNX file.")
+        self.module = module
+        self._modules = {name: part for name, part in module.named_modules() if name}
+        steps, outputs, self.gives_logits = self._trace(example)
+        if isinstance(layer, nn.Module):
+            layer = next((name for name, part in self._modules.items() if part is layer), repr(layer))
+        self.layer = layer or choose_layer(steps, outputs)
+        if self.layer not in (names := [step.name for step in steps]):
+            raise ElsewiseError(f"No layer {layer!r} gives maps in this model. {suggest(layer, names[::-1])}")
+
+    def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The layer's maps and the raw output."""
+        maps = []
+
+        def keep(name: str, _: nn.Module, output: torch.Tensor) -> None:
+            if name == self.layer:
+                # A copy, because the next step may overwrite its input.
+                maps.append(output.to("cpu", torch.float32, copy=True))
+
+        owner = self.layer.partition("#")[0]
+        with _watching({owner: self._modules[owner]}, keep):
+            output = self._forward(batch)
+        return maps[0], output
+
+    def digest(self) -> str:
+        """A checksum of the weights, the same on every device."""
+        checksum = hashlib.sha256()
+        for tensor in self.module.state_dict().values():
+            if isinstance(tensor, torch.Tensor):
+                checksum.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        return checksum.hexdigest()
+
+    def _forward(self, batch: torch.Tensor) -> torch.Tensor:
+        tensors = chain(self.module.parameters(), self.module.buffers())
+        like = next((tensor for tensor in tensors if tensor.is_floating_point()), batch)
+        with _evaluating(self.module), torch.no_grad():
+            output = self.module(batch.to(like.device, like.dtype, copy=True).contiguous())
+        scores = _first_tensor(output)
+        if scores is None or scores.numel() % len(batch) or scores.shape[2:].numel() > 1:
+            found = type(output).__name__ if scores is None else f"tensor of shape {tuple(scores.shape)}"
+            raise ElsewiseError(
+                f"The model returned a {found}. Wrap it to return one row of scores per image."
+            )
+        return scores.reshape(len(batch), -1).to("cpu", torch.float32)
+
+    def _trace(self, example: torch.Tensor) -> tuple[list[Step], int, bool]:
+        """Every output with maps in a real pass, the number of scores, and whether they are logits."""
+        steps: list[Step] = []
+        pooled: list[torch.Tensor] = []
+        linear: list[torch.Tensor] = []
+
+        def note(name: str, part: nn.Module, output: torch.Tensor) -> None:
+            if isinstance(part, nn.Linear | nn.Conv2d):
+                linear[:] = [output.flatten().to("cpu", torch.float32, copy=True)]
+            if output.ndim != 4:
+                return
+            if "pool" in type(part).__name__.lower():
+                pooled.append(output)
+            # A container that ends in a pooling hands on the very same tensor.
+            pools = any(output is other for other in pooled)
+            steps.append(Step(name, tuple(output.shape[1:]), isinstance(part, nn.Conv2d), pools))
+
+        with _watching(self._modules, note):
+            scores = self._forward(example)
+        return steps, scores.shape[1], bool(linear) and torch.equal(linear[0], scores.flatten())
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    """Each part gets its own mode back: people freeze batch norms inside a model that is training."""
+    modes = {part: part.training for part in module.modules()}
+    try:
+        for part in modes:
+            part.training = False
+        yield
+    finally:
+        for part, training in modes.items():
+            part.training = training
+
+
+@contextmanager
+def _watching(
+    modules: Mapping[str, nn.Module], see: Callable[[str, nn.Module, torch.Tensor], None]
+) -> Iterator[None]:
+    calls: Counter[str] = Counter()
+
+    def hook(name: str, part: nn.Module, _: object, output: object) -> None:
+        calls[name] += 1
+        if (tensor := _first_tensor(output)) is not None:
+            see(name if calls[name] == 1 else f"{name}#{calls[name]}", part, tensor)
+
+    with ExitStack() as hooks:
+        for name, part in modules.items():
+            hooks.enter_context(part.register_forward_hook(partial(hook, name)))
+        yield
+
+
+def _first_tensor(output: Any) -> torch.Tensor | None:
+    """The scores in a tensor, a tuple, a dict or a Hugging Face output."""
+    output = getattr(output, "logits", output)
+    if isinstance(output, Mapping):
+        output = output.get("logits", list(output.values()))
+    if isinstance(output, tuple | list) and output:
+        return _first_tensor(output[0])
+    return output if isinstance(output, torch.Tensor) else None

@@ -1,0 +1,166 @@
+"""Fine-tune a pretrained CNN on labelled images."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from elsewise import progress
+from elsewise.arrays import Ints
+from elsewise.errors import ElsewiseError, listed
+from elsewise.images.channels import telling_channels
+from elsewise.images.collection import Collection, set_aside, survey
+from elsewise.images.listing import PerImage, list_images
+from elsewise.images.preprocessing import Preprocess, batches
+from elsewise.images.sources import Source, content
+from elsewise.images.spool import Spool
+from elsewise.images.trainer import Depth, Score, Trainer, depths
+from elsewise.images.tuned import Record, TunedNetwork, create_backbone
+
+HELD_OUT, _VALIDATION = 0.25, 0.12
+_LEAST_PER_CLASS = 4
+
+
+def finetune(
+    images: Any,
+    backbone: str | nn.Module = "resnet18.a1_in1k",
+    *,
+    size: int = 128,
+    layers: int | None = None,
+    maps: int | None = None,
+    epochs: int = 10,
+    labels: PerImage = None,
+    groups: PerImage = None,
+    device: str | None = None,
+    seed: int = 0,
+) -> TunedNetwork:
+    """Train a new head and the last convolutions of a timm model, given by name or as a module.
+
+    A quarter of the images is left untouched, for `ImageExplainer` to test its rules on. `layers` fixes how
+    many convolutions are trained; left out, 1 to 3 is chosen on validation. `epochs` is an upper limit.
+    `maps` prunes the last layer to that many maps.
+    """
+    for name, value in {"layers": layers, "maps": maps, "epochs": epochs}.items():
+        if value is not None and value < 1:
+            raise ElsewiseError(f"{name}={value} is too few. Give 1 or more.")
+    collection = survey(list_images(images, labels, groups))
+    if isinstance(content(collection.sources[0]), torch.Tensor):
+        raise ElsewiseError(
+            "The images are preprocessed tensors, but the network needs its own preprocessing. "
+            "Pass paths or Pillow images."
+        )
+    classes = _classes(collection)
+    used, validation = _split(collection, classes, seed)
+    targets = np.array([classes.index(collection.labels[row]) for row in used])
+
+    network = _build(backbone, size, classes).to(device or best_device())
+    options = depths(network)
+    if (layers or 1) > len(options) or (maps or 1) > len(network.maps):
+        raise ElsewiseError(
+            f"{network.record.backbone} has {len(options)} convolutions and {len(network.maps)} maps at "
+            f"size={size}. Lower layers= or maps=, or raise size=."
+        )
+    tried = {layers: options[layers - 1]} if layers else dict(enumerate(options[:3], start=1))
+    start = min(depth.start for depth in tried.values())
+    inputs = Spool(_frozen_outputs(network, start, [collection.sources[row] for row in used]))
+    trainer = Trainer(network, inputs, start, targets, validation, seed)
+
+    chosen, score = _deepen(trainer, tried, epochs)
+    if maps is not None:
+        score = _prune(network, trainer.from_stage(options[0].start), options[0], maps, epochs)
+    facts = {
+        "layers": chosen,
+        "validation_accuracy": score.accuracy,
+        "seen": sorted({mark for row in used for mark in collection.marks[row]}),
+        "skipped": dict(collection.skipped),
+    }
+    network.record = network.record.model_copy(update=facts)
+    return network
+
+
+def best_device() -> str:
+    """A GPU where there is one."""
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _classes(collection: Collection) -> list[Any]:
+    counts = Counter(label for label in collection.labels if label is not None)
+    if len(counts) < 2:
+        found = f"only the class {listed(counts)}" if counts else "no classes"
+        raise ElsewiseError(f"The images have {found}. Put them in one subfolder per class, two at least.")
+    if few := [label for label, count in counts.items() if count < _LEAST_PER_CLASS]:
+        raise ElsewiseError(
+            f"Class {listed(few)} has fewer than {_LEAST_PER_CLASS} images. Add more, or leave the class out."
+        )
+    return sorted(counts)
+
+
+def _split(collection: Collection, classes: Sequence[Any], seed: int) -> tuple[Ints, Ints]:
+    """The rows that training may see, and the positions among them that are for validation."""
+    families, labels = collection.families, collection.labels
+    used = np.array([label is not None for label in labels])
+    used &= ~set_aside(families, labels, used, HELD_OUT * used.sum(), seed)
+    validation = set_aside(families, labels, used, _VALIDATION * used.sum(), seed)
+    trained = {labels[row] for row in np.flatnonzero(used & ~validation).tolist()}
+    if len(trained) < len(classes) or not validation.any():
+        raise ElsewiseError(
+            f"The images form {len(set(families))} groups of copies or of one source, too few to train and "
+            "validate every class. Add images from other sources."
+        )
+    return np.flatnonzero(used), np.flatnonzero(validation[used])
+
+
+def _build(backbone: Any, size: int, classes: list[Any]) -> TunedNetwork:
+    # Building layers draws random weights, which must not move the user's generator.
+    with torch.random.fork_rng(devices=[]):
+        model = (
+            create_backbone(backbone, pretrained=True) if isinstance(backbone, str) else deepcopy(backbone)
+        )
+        config = getattr(model, "pretrained_cfg", None)
+        if not config:
+            raise ElsewiseError(f"backbone is a {type(backbone).__name__}. Pass a timm model, or its name.")
+        name = backbone if isinstance(backbone, str) else config["architecture"]
+        preprocess = Preprocess(size, config["mean"], config["std"])
+        return TunedNetwork(model.cpu(), Record(backbone=name, preprocess=preprocess, classes=classes))
+
+
+def _frozen_outputs(network: TunedNetwork, stop: int, sources: Sequence[Source]) -> Iterator[torch.Tensor]:
+    with progress.step("Running the frozen layers", len(sources)) as advance:
+        for batch in batches(sources, network.preprocess):
+            yield network.stages[:stop](batch.to(network.kept.mask.device, memory_format=torch.channels_last))
+            advance(len(batch))
+
+
+def _deepen(trainer: Trainer, tried: dict[int, Depth], epochs: int) -> tuple[int, Score]:
+    """Free one more convolution at a time, for as long as validation gains from it."""
+    best: tuple[int, Score] | None = None
+    for count, depth in tried.items():
+        stage = trainer.from_stage(depth.start)
+        if best is None:
+            stage.fit_head(*stage.averages())
+        undo = stage.snapshot()
+        # Shallow depths get one round each, so that most of the epochs are left for the deepest.
+        most = epochs if count == max(tried) else 1
+        score, rounds = stage.train(depth, most, f"Training the last {count} convolution(s)")
+        if best is None or score.loss < best[1].loss:
+            best = count, score
+        else:
+            undo()
+        epochs -= rounds
+        if epochs < 1 or best[1].loss < 0.01:
+            break
+    assert best is not None
+    return best
+
+
+def _prune(network: TunedNetwork, trainer: Trainer, depth: Depth, maps: int, epochs: int) -> Score:
+    """Keep the maps that tell most about each class, and let them take over the others' work."""
+    averages, targets = trainer.averages()
+    mask = np.isin(np.arange(averages.shape[1]), telling_channels(averages, targets, maps))
+    network.kept.mask.copy_(torch.from_numpy(mask))
+    trainer.fit_head(averages * mask, targets)
+    return trainer.train(depth, epochs, f"Training {maps} maps")[0]

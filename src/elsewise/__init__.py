@@ -18,6 +18,7 @@ _HOMES = {
     "Policy": "tables.policy",
     "Rule": "results.rules",
     "RuleSet": "results.rules",
+    "Similarity": "tables.objectives",
     "TableExplainer": "tables.explainer",
     "finetune": "images.training",
     "load": "loading",

@@ -126,6 +126,13 @@ class Goal:
             raise ElsewiseError(f"No class lies from {low:g} to {high:g}. {suggest('', classes)}")
         return replace(self, wanted=wanted)
 
+    @property
+    def cutoffs(self) -> tuple[float, ...]:
+        """The scores at which the goal is won or lost."""
+        return tuple(
+            cut for cut in self.span or [self.outcome.cutoff] if cut is not None and np.isfinite(cut)
+        )
+
     def standing(self, own: Outputs) -> Ints:
         if self.span:
             return (own.scores[:, -1] > self.span[1]).astype(int)

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from functools import cache
+from html import escape
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -14,6 +15,12 @@ def render(template: str, **values: object) -> str:
 def data_url(content: bytes, media_type: str) -> str:
     """Content that travels inside the page."""
     return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def inline(page: str) -> str:
+    """A page in a frame of its own, so that its styles and a notebook's leave each other alone."""
+    frame = '<iframe srcdoc="{}" sandbox="allow-scripts" style="width:100%;height:42rem;border:0"></iframe>'
+    return frame.format(escape(page))
 
 
 @cache

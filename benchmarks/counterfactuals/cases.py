@@ -1,0 +1,98 @@
+"""The tables and models that the counterfactual benchmarks share."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Memory
+from sklearn import ensemble, neural_network
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+
+# For each table: the wanted outcome, and two columns that the models rely on, for runs that freeze some.
+TABLES = {
+    "adult": (">50K", ["capital-gain", "capital-loss"]),
+    "german_credit": ("good", ["checking_status", "age"]),
+    "heloc": ("Good", ["ExternalRiskEstimate", "MSinceOldestTradeOpen"]),
+    "credit_default": ("no", ["AGE", "LIMIT_BAL"]),
+    "vehicle_fraud": ("no", ["Fault", "Age"]),
+    "california_housing": ((250_000, None), ["longitude", "latitude"]),
+    "wine_quality": (7, ["colour", "density"]),
+}
+MODELS = ("boosting", "forest", "mlp")
+# Few claims score above one half, so fraud teams cut lower.
+THRESHOLDS = {"vehicle_fraud": 0.2}
+
+cache = Memory(Path.home() / ".cache" / "elsewise-benchmarks", verbose=0).cache
+
+
+@dataclass(frozen=True)
+class Case:
+    model: object
+    train: pd.DataFrame
+    labels: pd.Series
+    test: pd.DataFrame
+    target: object
+    threshold: float | None
+
+    def meets(self, rows: pd.DataFrame) -> np.ndarray:
+        """The model's own verdict, with no part of elsewise involved."""
+        if isinstance(self.target, tuple):
+            return self.model.predict(rows) >= self.target[0]
+        if self.threshold is None:
+            return self.model.predict(rows) == self.target
+        positive = self.model.predict_proba(rows)[:, 1] >= self.threshold
+        return self.model.classes_[positive * 1] == self.target
+
+    def refused(self, count: int) -> pd.DataFrame:
+        return self.test[~self.meets(self.test)].head(count)
+
+    def differences(self, rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+        """|change| / training range for each number, and 1 for each changed category."""
+        changed = (rows != others) & ~(rows.isna() & others.isna())
+        numbers = self.train.select_dtypes("number")
+        moves = (rows[numbers.columns] - others[numbers.columns]).abs() / (numbers.max() - numbers.min())
+        return moves.reindex(columns=rows.columns).fillna(changed * 1.0)
+
+
+def load(folder: Path, table: str, model: str) -> Case:
+    return Case(*_fitted(folder / "tables" / f"{table}.csv", model), TABLES[table][0], THRESHOLDS.get(table))
+
+
+@cache
+def _fitted(path: Path, model: str) -> tuple:
+    data = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    features, labels = data.iloc[:, :-1], data.iloc[:, -1]
+    regression = labels.nunique() > 20
+    strata = None if regression else labels
+    train, test, known, _ = train_test_split(features, labels, test_size=0.2, random_state=0, stratify=strata)
+    numbers = list(features.select_dtypes("number"))
+    columns = ColumnTransformer(
+        [
+            (
+                "numbers",
+                make_pipeline(MinMaxScaler(), SimpleImputer())
+                if train[numbers].isna().any(axis=None)
+                else MinMaxScaler(),
+                numbers,
+            )
+        ],
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return make_pipeline(columns, _estimator(model, regression)).fit(train, known), train, known, test
+
+
+def _estimator(model: str, regression: bool) -> object:
+    role = "Regressor" if regression else "Classifier"
+    if model == "mlp":
+        mlp = getattr(neural_network, f"MLP{role}")((64, 32), max_iter=60, random_state=0)
+        return TransformedTargetRegressor(mlp, transformer=StandardScaler()) if regression else mlp
+    family = {"boosting": "HistGradientBoosting", "forest": "RandomForest"}[model]
+    return getattr(ensemble, family + role)(random_state=0)

@@ -1,0 +1,154 @@
+"""The words and number formats of a counterfactual. A policy can replace every one of them."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, time
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from elsewise.errors import suggest
+
+_SLOT = re.compile(r"\{(\w+)\}")
+
+
+def fill(template: str, **values: object) -> str:
+    """Replace each `{name}`. Unlike `str.format`, a template cannot reach into the values."""
+    return _SLOT.sub(lambda slot: str(values[slot[1]]), template)
+
+
+def check_slots(template: str, known: list[str]) -> None:
+    for slot in _SLOT.findall(template):
+        if slot not in known:
+            offer = suggest(slot, known) if known else "It takes none."
+            raise ValueError(f"{template!r} has the unknown slot {{{slot}}}. {offer}")
+
+
+class Wording(BaseModel):
+    """Sentence templates. Each may use the slots that its default uses."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    subject: str = "Row {name}"
+    scored: str = '"{outcome}" ({score})'
+    found: str = "{subject} is scored {scored} because"
+    statement: str = "{label} is {old} INSTEAD OF {new}"
+    or_more: str = "{value} or more"
+    or_less: str = "{value} or less"
+    between: str = "{low} to {high}"
+    missing: str = "missing"
+    reason: str = "{statement} [{code}]"
+    recomputed: str = "(so {label} would be {new}, not {old})"
+    changed_one: str = "With that changed it is scored {scored}."
+    changed_two: str = "With both changed it is scored {scored}."
+    changed_many: str = "With all {count} changed it is scored {scored}."
+    cut: str = "More changes are needed ({hidden} not shown). With all {count} it is scored {scored}."
+    alternative: str = "Or because"
+    action: str = "Within the policy, the outcome turns on:"
+    without_policy: str = "Without the policy, the outcome turns on:"
+    already: str = "{subject} is already scored {scored}."
+    not_found: str = "{subject} is scored {scored}. No allowed change was found that reaches the target."
+    nearest_miss: str = "The nearest miss is scored {scored}:"
+    obstacles: str = "In the way: {obstacles}."
+    frozen: str = "{label} is frozen"
+    only_rises: str = "{label} may only rise"
+    only_falls: str = "{label} may only fall"
+    not_allowed: str = "{label} may not be {value}"
+    too_many: str = "the limit on changes ({count})"
+    linked: str = "{label} is linked to {other}"
+    data_range: str = "no values within the range of the data reach the target"
+    error: str = "{subject} could not be explained: {cause}"
+    decimal_mark: str = "."
+    thousands_mark: str = ","
+
+    @model_validator(mode="after")
+    def _has_known_slots(self) -> Self:
+        for name in self.model_fields_set:
+            check_slots(getattr(self, name), _SLOT.findall(Wording.model_fields[name].default))
+        return self
+
+    def marked(self, number: str) -> str:
+        """A number with this language's decimal and thousands marks."""
+        return number.translate({ord("."): self.decimal_mark, ord(","): self.thousands_mark})
+
+    def score(self, score: float, cutoffs: tuple[float, ...] = ()) -> str:
+        """A score in few digits, but enough to show which side of a cut-off it is on."""
+        decimals = max(2 - int(np.floor(np.log10(abs(score)))) - (abs(score) < 1), 0) if score else 2
+        for cutoff in cutoffs:
+            while decimals < 20 and np.sign(round(score, decimals) - cutoff) != np.sign(score - cutoff):
+                decimals += 1
+        return self.marked(f"{score:,.{decimals}f}" if decimals <= 20 else repr(score))
+
+
+class Term(BaseModel):
+    """Words for one value, or for the numbers from `low` to `high`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    say: str
+    value: Any = None
+    low: float | None = None
+    high: float | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        check_slots(self.say, ["value", "size"])
+        if (self.value is None) == (self.low is None and self.high is None):
+            raise ValueError(f"The term {self.say!r} needs either a value, or low and high (one will do).")
+        return self
+
+    def covers(self, value: Any) -> bool:
+        if self.value is not None or not isinstance(value, Real):
+            return bool(value == self.value)
+        number = float(value)
+        return (self.low is None or number >= self.low) and (self.high is None or number <= self.high)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How one feature is spoken of."""
+
+    label: str
+    wording: Wording = field(default_factory=Wording)
+    unit: str = "{}"
+    format: str | None = None
+    decimals: int | None = None
+    terms: tuple[Term, ...] = ()
+
+    def say(self, value: Any, *, exact: bool = False) -> str:
+        if value is None:
+            return self.wording.missing
+        text = self._plain(value, exact)
+        if term := self._term(value):
+            return fill(term.say, value=text, size=text.replace("-", "", 1))
+        return text
+
+    def say_range(self, new: Any, low: Any, high: Any, open_end: str | None) -> str:
+        """The new value with how far it holds. A term speaks for itself."""
+        if low == high or self._term(new):
+            return self.say(new)
+        if open_end:
+            return fill(getattr(self.wording, open_end), value=self.say(new))
+        return fill(self.wording.between, low=self._plain(low), high=self._plain(high))
+
+    def _term(self, value: Any) -> Term | None:
+        return next((term for term in self.terms if term.covers(value)), None)
+
+    def _plain(self, value: Any, exact: bool = False) -> str:
+        if isinstance(value, datetime) and value.time() == time():
+            return value.date().isoformat()
+        if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
+            return str(value)
+        return self.unit.replace("{}", self.wording.marked(self._digits(value, exact)))
+
+    def _digits(self, value: float | Decimal, exact: bool) -> str:
+        if self.format and not exact:
+            return format(value, self.format)
+        if self.decimals is not None and not exact:
+            value = round(value, self.decimals)
+        # Years and postcodes read badly with a thousands mark.
+        digits = format(Decimal(str(value + 0)), ",f" if abs(float(value)) >= 10_000 else "f")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits

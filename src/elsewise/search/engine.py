@@ -1,0 +1,125 @@
+"""The genetic search. All rows evolve in lockstep, so a generation is one call of the model.
+
+Elitism comes from the population keeping every member: a child has to beat the best to replace it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elsewise.arrays import Bools, Floats, Ints
+from elsewise.outcome import Outputs
+from elsewise.search.breeding import Breeder, with_random_moves
+from elsewise.search.candidates import KEEP, Candidates
+from elsewise.search.exhaust import exhaust
+from elsewise.search.population import Population
+from elsewise.search.problem import Budget, Moves, Problem
+from elsewise.search.tighten import minimal, shortened
+
+# A first answer is rough. A row that finds one late still gets this many generations to improve it.
+_REFINING = 2
+
+
+@dataclass(frozen=True)
+class Found:
+    """For each row its answer or, failing that, its nearest miss."""
+
+    population: Population
+    member: Ints
+    proven: Bools
+    """Everything that could have been better was tried."""
+
+    @property
+    def valid(self) -> Bools:
+        return self.population.members.valid[self.member]
+
+    @property
+    def candidates(self) -> Candidates:
+        return self.population.members.candidates(self.member)
+
+    @property
+    def outputs(self) -> Outputs:
+        members = self.population.members
+        return Outputs(members.scores[self.member], members.decision[self.member])
+
+    def reliance(self) -> Floats:
+        """Rows x features: the progress lost by undoing each change of an answer."""
+        answers, members = self.candidates, self.population.members
+        cells = answers.cells[self.valid[answers.cells.candidate]]
+        undone = self.population.find(self.population.problem.space.repair(answers.undone(cells)))
+        lost = np.zeros(answers.genes.shape)
+        lost[cells.candidate, cells.feature] = (
+            members.progress[self.member[cells.candidate]] - members.progress[undone]
+        )
+        return lost
+
+
+def search(problem: Problem, budget: Budget) -> Found:
+    """For each row, the cheapest valid candidate that the budget allows finding, made minimal."""
+    population, moves = Population(problem), problem.space.moves()
+    if len(moves.feature):
+        _evolve(population, moves, budget)
+    proven = exhaust(population, budget.exhaust) if budget.exhaust else np.zeros(len(population.rows), bool)
+    answers = minimal(population, _line_points(budget))
+    return Found(population, np.where(population.is_bred(answers), answers, _nearest(population)), proven)
+
+
+def _evolve(population: Population, moves: Moves, budget: Budget) -> None:
+    problem = population.problem
+    population.admit(problem.space.repair(_first(population, moves, budget)))
+    answered_for = np.zeros(len(population.rows), int)
+    for generation in range(1, budget.generations + budget.patience + 1):
+        best = population.best()
+        rows = np.flatnonzero((generation <= budget.generations) | (answered_for < _REFINING))
+        if not len(rows):
+            return
+        answered_for += population.is_bred(best)
+        bound = population.members.loss[best]
+        children = _offspring(population, moves, budget, generation, rows)
+        population.admit(problem.space.repair(children), bound)
+
+
+def _first(population: Population, moves: Moves, budget: Budget) -> Candidates:
+    rows, width = population.rows, population.problem.space.origin.shape[1]
+    if budget.start == "scan":
+        return _wave(moves, 0, rows, width)
+    genes = np.full((len(rows), budget.scan, width), KEEP)
+    for turn in range(min(2 * width, population.problem.space.most_changes * 2)):
+        draw = population.problem.dice.uniform(f"start {turn}", budget.scan)
+        genes = with_random_moves(genes, moves, rows, draw)
+    return Candidates.of(rows, genes)
+
+
+def _offspring(
+    population: Population, moves: Moves, budget: Budget, generation: int, rows: Ints
+) -> Candidates:
+    best = population.best()
+    bound, dice = population.members.loss[best], population.problem.dice.fork(generation)
+    breeder = Breeder(population, moves, rows, bound, dice.of(rows))
+    parts = [
+        shortened(population, best[rows], _line_points(budget)),
+        breeder.within_limits(breeder.children(budget.children)),
+    ]
+    if budget.start == "scan":
+        parts.append(_wave(moves, generation, rows, population.members.genes.shape[1]))
+        if len(lost := rows[np.isinf(bound[rows])]):
+            breeder = Breeder(population, moves, lost, bound, dice.of(lost))
+            parts.append(breeder.within_limits(breeder.guided()))
+    return Candidates.joined(parts)
+
+
+def _wave(moves: Moves, wave: int, rows: Ints, width: int) -> Candidates:
+    due = np.flatnonzero(moves.wave == wave)
+    values = moves.value[np.ix_(rows, due)]
+    row, move = np.nonzero(~np.isnan(values))
+    return Candidates.single(rows[row], moves.feature[due[move]], values[row, move], width)
+
+
+def _line_points(budget: Budget) -> int:
+    return max(budget.children // 10, 2)
+
+
+def _nearest(population: Population) -> Ints:
+    """The member that came closest. Cost counts a little, so that useless changes are left out."""
+    members = population.members
+    return population.least(np.abs(1 - members.progress) + 0.01 * members.cost * members.progress.clip(0, 1))

@@ -1,0 +1,109 @@
+"""What the search is told: a space, a cost, a scoring function and a budget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from elsewise.arrays import Bools, Floats, Ints
+from elsewise.errors import ElsewiseError, suggest
+from elsewise.outcome import Goal, Outputs
+from elsewise.search.candidates import Candidates
+from elsewise.search.dice import Dice
+
+
+@dataclass(frozen=True)
+class Moves:
+    """Changes of one feature that are worth trying alone."""
+
+    feature: Ints
+    value: Floats
+    """Rows x moves; NaN where a row does not have the move."""
+    wave: Ints
+    """The generation in which each move is tried, if it is still cheaper than the best answer."""
+
+
+class Space(Protocol):
+    @property
+    def origin(self) -> Floats:
+        """Rows x features: where a gene starts if it can slide, and NaN if it can only jump."""
+
+    @property
+    def most_changes(self) -> int: ...
+
+    def moves(self) -> Moves: ...
+
+    def guides(self, rows: Ints) -> Floats:
+        """Rows x guides x features: candidates that are probably valid, however costly."""
+
+    def choices(self, row: int, most: int) -> list[Floats] | None:
+        """Every value that each feature may take, or None if one has more than `most`."""
+
+    def repair(self, candidates: Candidates) -> Candidates:
+        """Move each candidate to an allowed one nearby, or to no change at all if there is none."""
+
+
+class Cost(Protocol):
+    def parts(self, candidates: Candidates) -> tuple[Floats, Floats]:
+        """The cost that stays as long as the same features change, and the cost that shrinks with them."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What the model made of some candidates."""
+
+    outputs: Outputs
+    valid: Bools
+    slack: Floats
+    """Rises to zero as a candidate nears the goal; NaN for one that is of no use."""
+    regret: Floats
+    """The part of the objective that only the model can tell. Never negative."""
+
+    @classmethod
+    def of(cls, goal: Goal, standing: Ints, outputs: Outputs) -> "Verdicts":
+        return cls(
+            outputs, goal.met(standing, outputs), goal.slack(standing, outputs), np.zeros(len(standing))
+        )
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How hard to look. Each generation is one call of the model."""
+
+    generations: int = 3
+    """Rounds of breeding after the first population."""
+    children: int = 64
+    """Bred per row and generation. Duplicates and those that cost too much never reach the model."""
+    scan: int = 96
+    """The size that the first population aims for."""
+    patience: int = 3
+    """Further generations for rows that have no answer yet, or have only just found one."""
+    exhaust: int = 0
+    """Try everything cheaper than the answer, which proves it best, if that is no more than this."""
+    start: Literal["scan", "random"] = "scan"
+
+    @classmethod
+    def of(cls, effort: "str | Budget") -> "Budget":
+        if isinstance(effort, Budget):
+            return effort
+        if effort not in _EFFORTS:
+            raise ElsewiseError(f"There is no effort {effort!r}. {suggest(effort, _EFFORTS)}")
+        return _EFFORTS[effort]
+
+
+_EFFORTS = {
+    "default": Budget(),
+    "thorough": Budget(generations=16, children=256, scan=512, patience=8, exhaust=50_000),
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The search for a chunk of rows, none of which meets its goal as it is."""
+
+    space: Space
+    cost: Cost
+    judge: Callable[[Candidates], Verdicts]
+    own: Verdicts
+    dice: Dice

@@ -1,0 +1,116 @@
+"""Make answers no larger than they must be: shorter changes, and none that can be undone."""
+
+import numpy as np
+
+from elsewise.arrays import Floats, Ints
+from elsewise.search.candidates import KEEP, Candidates, Cells
+from elsewise.search.population import Population
+
+# Up to this many changes, one call tries every subset and settles the matter.
+_ALL_SUBSETS = 5
+_LINES = 4
+
+
+def shortened(population: Population, answers: Ints, points: int) -> Candidates:
+    """Points between each sliding change and the nearest value known to fall short."""
+    best = population.members.candidates(answers)
+    origin = population.problem.space.origin[best.owner]
+    sliding = np.isfinite(best.genes - origin)
+    line = np.where(sliding, sliding.cumsum(axis=1), 0)
+    each = np.maximum(points // np.maximum(sliding.sum(axis=1), 1), 2)
+    parts = [best[:0]]
+    for number in range(1, min(line.max(initial=0), _LINES) + 1):
+        answer, feature = np.nonzero(line == number)
+        cells = Cells(answer, feature, best.genes[answer, feature])
+        short = _falls_short(population, answers, cells)
+        share = np.arange(1, points + 1) / (each[answer, None] + 1)
+        cell, point = np.nonzero(share < 1)
+        gap = (cells.value - short)[cell]
+        values = _roundest(short[cell] + gap * share[cell, point], np.abs(gap) * share[cell, 0])
+        parts.append(best.altered(Cells(answer[cell], feature[cell], values)))
+    return Candidates.joined(parts)
+
+
+def _roundest(values: Floats, width: Floats) -> Floats:
+    """A round number near each value. People read those best, and write their thresholds in them."""
+    fine = 10 ** np.floor(np.log10(width))
+    coarse = np.round(values / (10 * fine)) * 10 * fine
+    return np.where(np.abs(coarse - values) <= width / 2, coarse, np.round(values / fine) * fine)
+
+
+def _falls_short(population: Population, answers: Ints, cells: Cells) -> Floats:
+    """For one cell per answer, the longest shorter change that was tried with all else equal."""
+    members = population.members
+    rows = members.owner[answers[cells.candidate]]
+    cell_of_row = np.full(len(population.rows), -1)
+    cell_of_row[rows] = np.arange(len(rows))
+    cell = cell_of_row[members.owner]
+    alike = np.flatnonzero((cell >= 0) & (members.shape == members.shape[answers[cells.candidate]][cell]))
+    cell = cell[alike]
+    tried = Cells(alike, cells.feature[cell], members.genes[alike, cells.feature[cell]])
+    rest = members.key[answers[cells.candidate]] - cells.keys()
+    origin = population.problem.space.origin[rows, cells.feature]
+    share = (tried.value - origin[cell]) / (cells.value - origin)[cell]
+    in_line = (members.key[alike] - tried.keys() == rest[cell]) & (share < 1)
+    longest = np.zeros(len(rows))
+    np.maximum.at(longest, cell[in_line], share[in_line])
+    return np.asarray(origin + (cells.value - origin) * longest)
+
+
+def minimal(population: Population, points: int) -> Ints:
+    """Each row's best answer, cut down until undoing any one change loses the outcome."""
+    space, answers = population.problem.space, population.best()
+    # An answer with one change is minimal whatever its value, so it can use the first call to shorten.
+    lone = population.members.size[answers] == 1
+    extra = shortened(population, answers[lone], points)
+    unsure = np.flatnonzero(population.members.size[answers] > 1)
+    while len(unsure) or len(extra):
+        subsets = space.repair(Candidates.joined([_subsets(population, answers[unsure]), extra]))
+        population.admit(subsets)
+        answers, unsure = _take_smaller(population, answers, population.find(subsets), lone)
+        extra = extra[:0]
+    return answers
+
+
+def _take_smaller(population: Population, answers: Ints, tried: Ints, lone: Ints) -> tuple[Ints, Ints]:
+    """The answers after taking valid subsets, and the rows whose answer that changed."""
+    members = population.members
+    current = answers[members.owner[tried]]
+    smaller = members.size[tried] < members.size[current]
+    fitter = (members.size[tried] == members.size[current]) & (members.loss[tried] < members.loss[current])
+    better = tried[smaller | fitter]
+    rank = np.full(len(members.loss), np.inf)
+    rank[better] = members.loss[better]
+    chosen = population.least(rank)
+    improved = population.is_bred(chosen)
+    return np.where(improved, chosen, answers), np.flatnonzero(improved & ~lone)
+
+
+def _subsets(population: Population, answers: Ints) -> Candidates:
+    best = population.members.candidates(answers)
+    parts = [best[:0]]
+    for size in np.unique(best.sizes):
+        group = best[best.sizes == size]
+        kept = _all_subsets(size) if size <= _ALL_SUBSETS else _large_subsets(population, group, size)
+        features = group.cells.feature.reshape(-1, 1, size)
+        values = np.where(kept, group.cells.value.reshape(-1, 1, size), KEEP)
+        genes = np.full((*values.shape[:2], best.genes.shape[1]), KEEP)
+        np.put_along_axis(genes, np.broadcast_to(features, values.shape), values, axis=2)
+        parts.append(Candidates.of(group.owner, genes))
+    return Candidates.joined(parts)
+
+
+def _all_subsets(size: int) -> Ints:
+    return np.asarray(np.arange(1, 2**size - 1)[:, None] >> np.arange(size) & 1)
+
+
+def _large_subsets(population: Population, group: Candidates, size: int) -> Ints:
+    """Each single undo, and runs of undos that begin with the changes which mattered least so far."""
+    undone = group.undone(group.cells)
+    members = population.members
+    known = np.isin(undone.keys(), members.key)
+    progress = np.zeros(len(undone))
+    progress[known] = members.progress[population.find(undone[known])]
+    place = (-progress).reshape(-1, size).argsort(axis=1, kind="stable").argsort(axis=1)
+    runs = place[:, None, :] >= np.arange(2, size)[:, None]
+    return np.concatenate([np.broadcast_to(1 - np.eye(size, dtype=int), (len(group), size, size)), runs], 1)

@@ -1,0 +1,187 @@
+"""Explain one chunk of rows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from elsewise.arrays import Bools, Floats, Ints
+from elsewise.results.explanation import Answer, Change, Explanation
+from elsewise.search.candidates import KEEP, Candidates
+from elsewise.search.dice import Dice
+from elsewise.search.engine import Found, search
+from elsewise.search.problem import Problem, Verdicts
+from elsewise.tables.describing import Describer, obstacles
+from elsewise.tables.judging import Judge
+from elsewise.tables.objectives import Distance
+from elsewise.tables.question import Question, Terms
+from elsewise.tables.ranges import reach
+from elsewise.tables.space import TableSpace
+from elsewise.tables.writing import Writer
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One search's result for one row: an answer, or the nearest miss."""
+
+    answer: Answer
+    valid: bool
+    genes: Floats
+    importance: Floats
+
+
+def explain_chunk(
+    question: Question, rows: pd.DataFrame, names: Sequence[Hashable]
+) -> tuple[list[Explanation], Floats]:
+    """The explanations, and the genes of each row's best answer."""
+    return _Chunk(question, rows).explain(names)
+
+
+class _Chunk:
+    def __init__(self, question: Question, rows: pd.DataFrame) -> None:
+        self.question, self.rows = question, rows
+        self.reference, self.goal = question.reference, question.goal
+        schema = self.reference.schema
+        self.own = schema.positions(rows)
+        self.outputs = self.reference.model.outputs(rows, self.goal.outcome)
+        self.standing = self.goal.standing(self.outputs)
+        self.writer = Writer(schema, self.reference.derived, rows)
+        self.describer = Describer(schema, self.reference.policy, rows, self.own)
+        self.spent = np.ones(len(rows), int)
+
+    def explain(self, names: Sequence[Hashable]) -> tuple[list[Explanation], Floats]:
+        question = self.question
+        pending = np.flatnonzero(~self.outputs.failed & ~self.goal.met(self.standing, self.outputs))
+        first = self._ask(question.action, pending)
+        whys = self._whys(first)
+        first |= self._overlooked(first, whys)
+        replies = self._with_alternatives(first)
+        genes = np.full(self.own.shape, KEEP)
+        for row, (best, *_) in replies.items():
+            genes[row] = best.genes if best.valid else KEEP
+        scores = self.goal.outcome.shown(self.outputs).tolist()
+        cases = [
+            self._case(row, name, scores[row], replies.get(row), whys.get(row))
+            for row, name in enumerate(names)
+        ]
+        return cases, genes
+
+    def _whys(self, first: dict[int, Reply]) -> dict[int, Reply]:
+        """The answers when anything may vary, which also show what stands in a failed row's way."""
+        question = self.question
+        rows = [row for row, reply in first.items() if question.why or not reply.valid]
+        if not question.restricted:
+            return {row: first[row] for row in rows}
+        return self._ask(question.anything, np.array(rows, int)) if rows else {}
+
+    def _overlooked(self, first: dict[int, Reply], whys: dict[int, Reply]) -> dict[int, Reply]:
+        """Search again from a free answer that turns out to obey the policy."""
+        rows = [
+            row
+            for row, why in whys.items()
+            if why.valid and not (first[row].valid or self._obstacles(row, why))
+        ]
+        return self._ask(
+            self.question.action, np.array(rows, int), hint=np.array([whys[row].genes for row in rows])
+        )
+
+    def _with_alternatives(self, first: dict[int, Reply]) -> dict[int, list[Reply]]:
+        replies, latest = {row: [reply] for row, reply in first.items()}, first
+        for _ in range(self.question.count - 1):
+            rows = [row for row, reply in latest.items() if reply.valid]
+            taken = np.array([[~np.isnan(reply.genes) for reply in replies[row]] for row in rows])
+            latest = self._ask(self.question.action, np.array(rows, int), taken=taken)
+            for row, reply in latest.items():
+                replies[row] += [reply] if reply.valid else []
+        # The first stays first, so that asking for more never changes the best answer.
+        return {
+            row: [best, *sorted(rest, key=lambda r: r.answer.cost)] for row, (best, *rest) in replies.items()
+        }
+
+    def _space(
+        self, terms: Terms, rows: Ints, taken: Bools | None = None, hint: Floats | None = None
+    ) -> TableSpace:
+        taken = np.zeros((len(rows), 0, self.own.shape[1]), bool) if taken is None else taken
+        pairs, scan = self.reference.pairs, self.question.budget.scan
+        return TableSpace(
+            terms.limits, terms.leads, pairs, self.own[rows], self.standing[rows], scan, taken, hint
+        )
+
+    def _ask(
+        self, terms: Terms, rows: Ints, taken: Bools | None = None, hint: Floats | None = None
+    ) -> dict[int, Reply]:
+        if not len(rows):
+            return {}
+        space, objective = self._space(terms, rows, taken, hint), self.question.objective
+        judge = Judge(self.reference.model, self.goal, objective, space, self.writer, rows, self.spent)
+        own = Verdicts.of(self.goal, space.standing, self.outputs[rows])
+        # Identifiers and other locked columns have no say, so that equal cases get equal answers.
+        unlocked = [not feature.locked for feature in self.reference.schema.searched]
+        dice = Dice.for_rows(self.reference.seed, space.own[:, unlocked])
+        found = search(Problem(space, objective.cost(space), judge, own, dice), self.question.budget)
+        return dict(zip(rows.tolist(), self._replies(judge, found), strict=True))
+
+    def _replies(self, judge: Judge, found: Found) -> list[Reply]:
+        space, answers, valid, outcome = judge.space, found.candidates, found.valid, self.goal.outcome
+        importance = self.question.objective.importance(found.population, found.member, space)
+        furthest = np.full(answers.genes.shape, np.nan)
+        furthest[valid] = reach(judge, answers[valid])
+        cells = answers.cells
+        at = cells.candidate, cells.feature
+        cells = cells[np.lexsort((-found.reliance()[at], -importance[at].round(9), cells.candidate))]
+        changes: list[list[Change]] = [[] for _ in judge.rows]
+        for place, gene, value in zip(
+            cells.candidate.tolist(), cells.feature.tolist(), cells.value.tolist(), strict=True
+        ):
+            weight = float(importance[place, gene])
+            changes[place].append(
+                self.describer.change(judge.rows[place], gene, value, furthest[place, gene], weight)
+            )
+        columns = zip(
+            map(tuple, changes),
+            map(outcome.label, found.outputs.decisions.tolist()),
+            outcome.shown(found.outputs).tolist(),
+            Distance(space).plain(answers).tolist(),
+            self.reference.neighbours.typicality(
+                np.where(np.isnan(answers.genes), space.own, answers.genes)
+            ).tolist(),
+            self._recomputed(Candidates(judge.rows, answers.genes)),
+            (found.proven & valid).tolist(),
+            strict=True,
+        )
+        return list(
+            map(Reply, (Answer(*column) for column in columns), valid.tolist(), answers.genes, importance)
+        )
+
+    def _recomputed(self, answers: Candidates) -> list[tuple[Change, ...]]:
+        if not self.reference.derived:
+            return [()] * len(answers)
+        return self.describer.recomputed(answers.owner.tolist(), self.writer.frame(answers)[0])
+
+    def _obstacles(self, row: int, why: Reply) -> tuple[str, ...]:
+        if not why.valid:
+            return (self.reference.policy.wording.data_range,)
+        return tuple(obstacles(self._space(self.question.action, np.array([row])), 0, why.genes))
+
+    def _case(
+        self, row: int, name: Hashable, score: float, replies: list[Reply] | None, why: Reply | None
+    ) -> Explanation:
+        voice, schema = self.question.voice, self.reference.schema
+        if np.isnan(score):
+            return Explanation(
+                name, "error", error=self.reference.model.fault(self.rows.iloc[[row]]), voice=voice
+            )
+        outcome = self.goal.outcome.label(self.outputs.decisions[row])
+        case = Explanation(name, "already", outcome, score, model_rows=int(self.spent[row]), voice=voice)
+        if replies is None:
+            return case
+        best = replies[0]
+        case = replace(
+            case, why=why.answer if why and why.valid else None, importance=schema.by_name(best.importance)
+        )
+        if best.valid:
+            return replace(case, status="found", answers=tuple(reply.answer for reply in replies))
+        return replace(
+            case, status="not_found", nearest_miss=best.answer, obstacles=self._obstacles(row, why or best)
+        )

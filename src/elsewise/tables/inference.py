@@ -1,0 +1,232 @@
+"""Work out from the reference data what each column is."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import replace
+from decimal import Decimal
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elsewise.arrays import Floats
+from elsewise.errors import ElsewiseError, listed
+from elsewise.results.wording import Style
+from elsewise.tables.features import Category, Date, Feature, Number, OneHot, as_floats, days, hot_places
+from elsewise.tables.policy import EVERY_COLUMN, Policy
+
+_RUNGS = 128
+_FEW_VALUES = 20
+# Among many categories, one that only a few rows have could identify somebody.
+_MANY_CATEGORIES, _CROWD = 50, 5
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|ssn|iban)|^(id|uuid)[\W_].*)$|[a-z]I[Dd]$")
+_ID_NAME_IF_UNIQUE = re.compile(r"(?i)(number|[\W_]no|[\W_]nr|key|ref|account|phone|code|id)$")
+_DATE_TEXT = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
+_NUMBER_TYPES = {"integer": int, "floating": float, "mixed-integer-float": float, "decimal": Decimal}
+
+
+def column_feature(column: pd.Series, policy: Policy, *, encoded: bool) -> Feature:
+    """`encoded` says that the model treats the column as categories, whatever its dtype."""
+    name, present = str(column.name), column.dropna()
+    style = style_of(column.name, policy)
+    content = pd.api.types.infer_dtype(present.head(2000).astype(object))
+    if name in policy.derived:
+        return Feature(
+            name=column.name, style=replace(style, decimals=_shown_decimals(column)), locked="derived"
+        )
+    if content in ("empty", "unknown-array") or not all(isinstance(v, Hashable) for v in present.head(100)):
+        return Feature(name=column.name, style=style, locked="no plain values")
+    declared = encoded or name in policy.categorical or name in policy.order or column.dtype == "category"
+    if content in ("datetime", "datetime64", "date") and not declared:
+        return _date(column, style, policy)
+    boxed_codes = column.dtype == object and content == "integer" and present.nunique() <= _FEW_VALUES
+    beyond_floats = content == "integer" and max(int(present.max() if not declared else 0), 0) > 2**53
+    if content in _NUMBER_TYPES and not (declared or boxed_codes or beyond_floats):
+        return _number(column, style, policy, _NUMBER_TYPES[content])
+    feature = _category(column, style, policy)
+    if name in policy.categorical or name in policy.order:
+        return feature
+    return replace(feature, locked="identifier" if beyond_floats else _why_locked(feature, present))
+
+
+def group_feature(name: str, members: pd.DataFrame, policy: Policy) -> OneHot:
+    numeric = all(pd.api.types.is_numeric_dtype(d) or pd.api.types.is_bool_dtype(d) for d in members.dtypes)
+    places = hot_places(members) if numeric else np.array([np.nan])
+    if np.isnan(places).any():
+        raise ElsewiseError(
+            f"The one-hot group {name!r} needs 0 or 1, and one 1 at most, in each row of {listed(members)}."
+        )
+    names = [str(member) for member in members]
+    shared = "".join(
+        letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    )
+    prefix = re.sub(r"[^\W_]*$", "", shared)
+    categories = (*(member.removeprefix(prefix) for member in names), "none of these")
+    counts = np.bincount(places.astype(int), minlength=len(categories))
+    return OneHot(
+        name=name,
+        style=style_of(name, policy),
+        kind="category",
+        categories=categories,
+        counts=counts,
+        offered=np.flatnonzero(counts),
+        members=tuple(members),
+    )
+
+
+def style_of(feature: Hashable, policy: Policy) -> Style:
+    name, wording = str(feature), policy.wording
+    if name in policy.phrases:
+        wording = wording.model_copy(update=policy.phrases[name].model_dump(exclude_unset=True))
+    unit = policy.units.get(name, "{}")
+    return Style(
+        label=policy.labels.get(name, name if isinstance(feature, str) else f"column {name}"),
+        wording=wording,
+        unit=unit if "{}" in unit else f"{{}} {unit}",
+        format=policy.formats.get(name),
+        terms=policy.terms.get(name, ()),
+    )
+
+
+def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) -> Feature:
+    name = str(column.name)
+    special = policy.special.get(name, ()) + policy.special.get(EVERY_COLUMN, ())
+    values = as_floats(column)
+    values = values[np.isfinite(values) & ~np.isin(values, special)]
+    if not len(values):
+        return Feature(name=column.name, style=style, locked="no plain values")
+    distinct = np.unique(values)
+    scale = _scale(values, distinct)
+    own_step = Decimal(str(policy.steps[name])) if name in policy.steps else _step(distinct, scale)
+    if number_type is int and own_step % 1:
+        raise ElsewiseError(f"The step {own_step} does not suit {name!r}, which holds whole numbers.")
+    step = max(own_step, _format_step(style.format))
+    repeated = len(distinct) <= _FEW_VALUES and len(values) >= 5 * len(distinct)
+    on_steps = np.allclose(distinct / float(step), np.round(distinct / float(step)), rtol=0, atol=1e-6)
+    return Number(
+        name=column.name,
+        style=replace(style, decimals=max(-int(step.normalize().as_tuple().exponent), 0)),
+        kind="number",
+        locked=_why_number_is_locked(column, distinct),
+        rungs=_rungs(values, distinct),
+        step=step,
+        scale=scale,
+        discrete=repeated and on_steps and name not in policy.steps,
+        special=special,
+        type=number_type,
+    )
+
+
+def _date(column: pd.Series, style: Style, policy: Policy) -> Date:
+    values = days(column.dropna())
+    distinct = np.unique(values)
+    return Date(
+        name=column.name,
+        style=style,
+        kind="date",
+        locked="date",
+        rungs=_rungs(values, distinct),
+        step=Decimal(max(round(policy.steps.get(str(column.name), 1)), 1)),
+        scale=_scale(values, distinct),
+        zone=getattr(column.dropna().iloc[0], "tzinfo", None),
+    )
+
+
+def _category(column: pd.Series, style: Style, policy: Policy) -> Category:
+    name = str(column.name)
+    codes, values = pd.factorize(column)
+    seen = dict(zip(values.tolist(), np.bincount(codes[codes >= 0]).tolist(), strict=True))
+    order: Any = policy.order.get(name)
+    if order is None and getattr(column.dtype, "ordered", False):
+        order = column.dtype.categories.tolist()
+    if order is not None and (left_out := [value for value in seen if value not in order]):
+        raise ElsewiseError(f"The order of {name!r} leaves out {listed(left_out)}. List every category.")
+    categories = (
+        tuple(dict.fromkeys(order)) if order else tuple(sorted(seen, key=lambda v: (-seen[v], repr(v))))
+    )
+    counts = np.array([seen.get(category, 0) for category in categories])
+    special = policy.special.get(name, ()) + policy.special.get(EVERY_COLUMN, ())
+    personal = len(seen) > _MANY_CATEGORIES or (len(seen) > _FEW_VALUES and 2 * len(seen) > counts.sum())
+    offered = (counts >= (_CROWD if personal else 1)) & [category not in special for category in categories]
+    return Category(
+        name=column.name,
+        style=style,
+        kind="ordinal" if order else "category",
+        categories=categories,
+        counts=counts,
+        offered=np.flatnonzero(offered),
+    )
+
+
+def _why_locked(feature: Category, present: pd.Series) -> str:
+    text = pd.Series([str(category) for category in feature.categories[:200]])
+    if len(feature.categories) == 1:
+        return "constant"
+    if _ID_NAME.search(str(feature.name)) and len(feature.categories) > _FEW_VALUES:
+        return "identifier"
+    if text.str.match(_DATE_TEXT).all():
+        return "date"
+    scattered = (
+        len(feature.categories) > max(_FEW_VALUES, len(present) / 2)
+        or feature.counts.max() == 1 < len(present) - 9
+    )
+    if scattered or text.str.len().mean() > 80:
+        return "free text" if text.str.contains(" ").mean() > 0.5 else "identifier"
+    return ""
+
+
+def _why_number_is_locked(column: pd.Series, distinct: Floats) -> str:
+    if len(distinct) == 1 and column.notna().all() and column.nunique() == 1:
+        return "constant"
+    if len(distinct) <= _FEW_VALUES or (distinct % 1).any():
+        return ""
+    unique = len(distinct) == len(column)
+    counter = len(distinct) >= 200 and distinct[-1] - distinct[0] < 1.5 * len(distinct)
+    name = str(column.name)
+    identifies = _ID_NAME.search(name) or (unique and (counter or _ID_NAME_IF_UNIQUE.search(name)))
+    return "identifier" if identifies else ""
+
+
+def _rungs(values: Floats, distinct: Floats) -> Floats:
+    if len(distinct) <= _RUNGS:
+        return distinct
+    shares = np.linspace(0, 1, _RUNGS // 2)
+    return np.unique([np.quantile(among, shares, method="nearest") for among in (values, distinct)])
+
+
+def _scale(values: Floats, distinct: Floats) -> float:
+    """The range, less any stray extremes: next to one huge value every other move would look free."""
+    spare = int(min(max(len(values) // 100, 1), max(len(distinct) // 20, 1), (len(distinct) - 3) // 2))
+    if spare < 1:
+        return float(distinct[-1] - distinct[0]) or 1.0
+    core = distinct[spare : len(distinct) - spare]
+    cliffs = np.flatnonzero(np.diff(distinct) > 3 * (core[-1] - core[0]))
+    low = max((cliff + 1 for cliff in cliffs if cliff < spare), default=0)
+    high = min((cliff for cliff in cliffs if cliff >= spare), default=-1)
+    return float(distinct[high] - distinct[low])
+
+
+def _step(distinct: Floats, scale: float) -> Decimal:
+    """The column's own precision or, for unrounded numbers, about a thousandth of the scale."""
+    for decimals in range(7):
+        if (np.round(distinct, decimals) == distinct).all() and np.abs(distinct).max() * 10**decimals < 2**53:
+            if decimals > 2 and scale * 10**decimals > 1e7:
+                break
+            shared = np.gcd.reduce(np.round(distinct * 10**decimals).astype(np.int64))
+            return Decimal(int(shared) if len(distinct) > _FEW_VALUES else 1).scaleb(-decimals)
+    return Decimal(1).scaleb(int(np.floor(np.log10(scale))) - 3)
+
+
+def _format_step(spec: str | None) -> Decimal:
+    """A value must not be finer than its format can show."""
+    return Decimal(1).scaleb(-int(spec[-2]) - 2 * spec.endswith("%")) if spec else Decimal(0)
+
+
+def _shown_decimals(column: pd.Series) -> int:
+    values = as_floats(column)
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) < 2:
+        return 6
+    return max(-int(_step(distinct, float(np.ptp(distinct))).as_tuple().exponent), 0)

@@ -1,0 +1,60 @@
+"""The scoring function for a chunk of rows: each candidate goes to the model exactly as it would be shown."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elsewise.arrays import Ints
+from elsewise.outcome import Goal, Outputs
+from elsewise.search.candidates import Candidates
+from elsewise.search.problem import Verdicts
+from elsewise.tables.model import Model
+from elsewise.tables.objectives import Objective
+from elsewise.tables.space import TableSpace
+from elsewise.tables.writing import Writer
+
+# A score that varies with the batch must clear the cut-off by this many times the variation that was seen.
+_NOISE_MARGIN = 16
+
+
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    goal: Goal
+    objective: Objective
+    space: TableSpace
+    writer: Writer
+    rows: Ints
+    """For each row of the space, its place in the writer's."""
+    spent: Ints
+    """The model rows used so far, for each of the writer's rows."""
+
+    def __call__(self, candidates: Candidates) -> Verdicts:
+        """Like `score`, but a candidate with a change that only keeps it plausible is of no use."""
+        if not self.space.pairs:
+            return self.score(candidates)
+        props = self.space.pairs.props(self.space.own, candidates)
+        both = self.score(Candidates.joined([candidates, candidates.undone(props)]))
+        count = len(candidates)
+        valid, slack = both.valid[:count].copy(), both.slack[:count].copy()
+        padded = props.candidate[both.valid[count:]]
+        valid[padded], slack[padded] = False, np.nan
+        return Verdicts(both.outputs[:count], valid, slack, both.regret[:count])
+
+    def score(self, candidates: Candidates) -> Verdicts:
+        owner = self.rows[candidates.owner]
+        np.add.at(self.spent, owner, 1)
+        frame, sound = self.writer.frame(Candidates(owner, candidates.genes))
+        outputs = self.model.outputs(frame, self.goal.outcome)
+        outputs.scores[~sound], outputs.decisions[~sound] = np.nan, -1
+        return self._verdicts(self.space.standing[candidates.owner], outputs)
+
+    def _verdicts(self, standing: Ints, outputs: Outputs) -> Verdicts:
+        verdicts = Verdicts.of(self.goal, standing, outputs)
+        valid = verdicts.valid
+        if self.model.noise:
+            clearance = np.abs(self.goal.room(standing, outputs) - self.goal.margin)
+            valid = valid & (clearance > _NOISE_MARGIN * self.model.noise)
+        return replace(
+            verdicts, valid=valid, regret=self.objective.regret(self.goal.support(standing, outputs))
+        )

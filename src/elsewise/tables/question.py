@@ -1,0 +1,95 @@
+"""One call of `explain`, checked and prepared for its chunks."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from elsewise.errors import ElsewiseError
+from elsewise.outcome import Goal
+from elsewise.results.explanation import Voice
+from elsewise.results.explanations import Run, versions
+from elsewise.search.problem import Budget
+from elsewise.tables.leads import Leads
+from elsewise.tables.limits import Limits
+from elsewise.tables.objectives import Objective, Similarity
+from elsewise.tables.reference import Reference
+
+MOST_ANSWERS = 20
+# A chunk's candidates should stay near the processor's cache, and far from the end of memory.
+_CHUNK_ROWS, _CHUNK_GENES = 256, 6_000_000
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What may change, and where to look first."""
+
+    limits: Limits
+    leads: Leads
+
+
+@dataclass(frozen=True)
+class Question:
+    reference: Reference
+    goal: Goal
+    budget: Budget
+    objective: Objective
+    count: int
+    why: bool
+    dtypes: tuple[Any, ...]
+    """Of the rows, which the answers must fit."""
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.count, "__index__") or not 1 <= self.count <= MOST_ANSWERS:
+            raise ElsewiseError(f"count={self.count!r} must be a whole number from 1 to {MOST_ANSWERS}.")
+        outcome = self.goal.outcome
+        if isinstance(self.objective, Similarity) and not (outcome.classes and outcome.probabilities):
+            raise ElsewiseError('The similarity objective needs probabilities. Use objective="cost".')
+
+    @cached_property
+    def action(self) -> Terms:
+        return self._terms(Limits(self.reference.schema, self.reference.policy, self._dtypes))
+
+    @cached_property
+    def anything(self) -> Terms:
+        return self._terms(
+            Limits(self.reference.schema, self.reference.policy.unrestricted(), self._dtypes, dates=True)
+        )
+
+    @cached_property
+    def restricted(self) -> bool:
+        """Whether *why* is another question than *what to do*."""
+        policy, features = self.reference.policy, self.reference.schema.searched
+        return dict(policy) != dict(policy.unrestricted()) or any(
+            feature.kind == "date" for feature in features
+        )
+
+    @cached_property
+    def voice(self) -> Voice:
+        return Voice(self.reference.policy.wording, self.goal.cutoffs)
+
+    @property
+    def chunk_rows(self) -> int:
+        budget, width = self.budget, len(self.reference.schema.features)
+        members = (
+            max(budget.scan, 4 * width) + budget.children * (budget.generations + 1) + budget.exhaust // 4
+        )
+        return max(min(_CHUNK_GENES // (members * width), _CHUNK_ROWS), 1)
+
+    def run(self, target: Any) -> Run:
+        options = {
+            "threshold": self.goal.outcome.threshold,
+            "margin": self.goal.margin,
+            "count": self.count,
+            "why": self.why,
+            "objective": asdict(self.objective) or "cost",
+        }
+        seed, policy = self.reference.seed, self.reference.policy.to_dict()
+        return Run(seed, target, self.goal.cutoffs, options, policy, asdict(self.budget), versions())
+
+    @property
+    def _dtypes(self) -> dict[Any, Any]:
+        return dict(zip(self.reference.schema.dtypes, self.dtypes, strict=True))
+
+    def _terms(self, limits: Limits) -> Terms:
+        outputs = self.reference.model.sample_outputs(self.goal.outcome)
+        return Terms(limits, Leads(limits, self.reference.neighbours, self.goal, outputs))

@@ -1,0 +1,96 @@
+"""Everything that is learned once from the model and the reference rows."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elsewise.arrays import Ints
+from elsewise.errors import ElsewiseError
+from elsewise.results.explanations import Distribution
+from elsewise.tables.adapters import Adapter, adapt
+from elsewise.tables.derived import derived_columns
+from elsewise.tables.features import Category, Number
+from elsewise.tables.frames import Kind
+from elsewise.tables.model import Model
+from elsewise.tables.neighbours import Neighbours
+from elsewise.tables.pairs import Pairs
+from elsewise.tables.policy import Policy
+from elsewise.tables.schema import Schema
+
+MOST_ROWS = 100_000
+MOST_COLUMNS = 5_000
+_SCORED_ROWS = 5_000
+_BARS = 24
+
+
+class Reference:
+    def __init__(
+        self,
+        model: Any,
+        data: pd.DataFrame,
+        kind: Kind,
+        policy: Policy,
+        seed: int,
+        classes: Sequence[Any] | None,
+    ) -> None:
+        _check_size(data)
+        adapter, self.policy, self.seed = adapt(model), policy, seed
+        columns = _model_columns(adapter, data)
+        self.kept = np.sort(_drawn(len(data), MOST_ROWS, seed))
+        self.data = data[columns].take(self.kept).reset_index(drop=True)
+        encoded = {columns[c] if isinstance(c, int) and c not in columns else c for c in adapter.encoded}
+        self.schema = Schema.infer(self.data, policy, encoded, data.columns.difference(columns, sort=False))
+        self.derived = derived_columns(self.data.head(_SCORED_ROWS), policy)
+        self.model = Model(adapter, kind, self.data.take(_drawn(len(self.data), _SCORED_ROWS, seed)), classes)
+        positions = self.schema.positions(self.data)
+        self.pairs = Pairs(self.schema.searched, positions) if policy.plausible else None
+        self.neighbours = Neighbours(self.schema.searched, positions[self.model.sample.index])
+
+    @cached_property
+    def distributions(self) -> dict[Hashable, Distribution]:
+        features = zip(self.schema.searched, self.neighbours.sample.T, strict=True)
+        return {
+            f.name: _distribution(f, positions)
+            for f, positions in features
+            if f.kind != "date" and not f.locked
+        }
+
+
+def _check_size(data: pd.DataFrame) -> None:
+    if len(data) < 2 or not len(data.columns):
+        raise ElsewiseError(
+            f"The reference data has {len(data)} row(s) and {len(data.columns)} column(s). "
+            "Give rows like those that the model was trained on; a few hundred or more is best."
+        )
+    if len(data.columns) > MOST_COLUMNS:
+        raise ElsewiseError(f"The data has {len(data.columns):,} columns, and the limit is {MOST_COLUMNS:,}.")
+
+
+def _model_columns(adapter: Adapter, data: pd.DataFrame) -> list[Hashable]:
+    """The columns that the model was fitted on, in its order, if it says and the data has them."""
+    # LightGBM writes a space in a name as an underscore.
+    known = {str(name).replace(" ", "_"): name for name in data.columns} | {
+        str(name): name for name in data.columns
+    }
+    wanted = [] if adapter.columns is None else [str(name) for name in adapter.columns]
+    return [known[name] for name in wanted] if wanted and set(wanted) <= set(known) else list(data.columns)
+
+
+def _drawn(count: int, most: int, seed: int) -> Ints:
+    return np.random.default_rng(seed).choice(count, min(count, most), replace=False)
+
+
+def _distribution(feature: Number | Category, positions: Any) -> Distribution:
+    if isinstance(feature, Category):
+        shares = feature.counts[feature.offered] / feature.counts.sum()
+        return Distribution(tuple(shares.tolist()), categories=tuple(map(feature.value, feature.offered)))
+    low, step = float(feature.rungs[0]), float(feature.step)
+    # Bars of whole steps, or some would hold one value more than their neighbours.
+    span = min(float(feature.rungs[-1]) - low, feature.scale) + step
+    width = np.ceil(span / step / _BARS) * step
+    edges = low - step / 2 + width * np.arange(np.ceil(span / width) + 1)
+    counts, _ = np.histogram(positions[np.isfinite(positions)], edges)
+    return Distribution(tuple((counts / len(positions)).tolist()), edges=tuple(edges.tolist()))

@@ -2,7 +2,6 @@
 
 import warnings
 from functools import partial
-from html import escape
 from io import BytesIO
 
 from matplotlib import rc_context
@@ -32,11 +31,6 @@ def rules_page(rules: RuleSet) -> str:
         measured=partial(_measured, rules),
         picture_url=_picture_url,
     )
-
-
-def inline(page: str) -> str:
-    """A page in a frame of its own, so that its styles and a notebook's leave each other alone."""
-    return f'<iframe srcdoc="{escape(page)}" sandbox style="width:100%;height:42rem;border:0"></iframe>'
 
 
 def _drawing(figure: Figure) -> dict[str, str | float]:

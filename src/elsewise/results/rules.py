@@ -180,7 +180,7 @@ class RuleSet(Sequence[Rule]):
         return rule_figures(self)
 
     def _repr_html_(self) -> str:
-        from elsewise.report.rules import inline
+        from elsewise.report.page import inline
 
         return inline(self.to_html())
 

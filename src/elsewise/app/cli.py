@@ -1,0 +1,245 @@
+"""The command line. Each command imports its work late, so that `--help` is instant."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+
+from elsewise.app import terminal
+from elsewise.app.options import ConceptOptions, FileOptions, ImageOptions, ModelOptions, OutputOptions, Setup
+from elsewise.errors import ElsewiseError, require_extra
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = App(
+    name="elsewise",
+    help="""Explain a model in sentences a person can check.
+
+    Try `elsewise demo` first. `elsewise COMMAND --help` has examples.""",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+
+_MODEL, _FILES, _IMAGES, _CONCEPTS = ModelOptions(), FileOptions(), ImageOptions(), ConceptOptions()
+_OUTPUT = OutputOptions()
+
+
+@app.command(sort_key=1)
+def demo(*, out: Path = Path("elsewise-demo")) -> None:
+    """See both kinds of explanation, on generated data.
+
+    Args:
+        out: The folder for the reports and the data. Default: elsewise-demo.
+    """
+    from elsewise.app.demo.run import run_demo
+
+    run_demo(out)
+
+
+@app.command(sort_key=2)
+def explain(
+    data: Path,
+    /,
+    *,
+    reference: Path | None = None,
+    target: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    policy: Path | None = None,
+    count: int = 1,
+    effort: Literal["default", "thorough"] = "default",
+    why: bool = False,
+    margin: float = 0.0,
+    top: int | None = None,
+    by: str | None = None,
+    jobs: int = 1,
+    seed: int = 0,
+    model_options: ModelOptions = _MODEL,
+    files: FileOptions = _FILES,
+    images: ImageOptions = _IMAGES,
+    concepts: ConceptOptions = _CONCEPTS,
+    output: OutputOptions = _OUTPUT,
+) -> int:
+    """Why this outcome? Find the smallest change that flips each row or image.
+
+    $ elsewise explain queue.csv --model fraud.skops --reference history.csv
+    $ elsewise explain loans.xlsx --model risk.json --target 1 --out why.csv
+    $ elsewise explain new/ --model cnn/ --reference photos/ --out why.html
+
+    Args:
+        data: The cases: a table file, an image, a folder of images or a manifest.
+        reference: Typical rows or images, such as the training set. Default: DATA.
+        target: The wanted class, or a range of the score as LOW:HIGH, either end open. Default: any other
+            class.
+        policy: A TOML file of what may change. `elsewise policy` writes a first one.
+        count: How many different answers to look for, for each row.
+        effort: How hard to search.
+        why: Name causes even where the policy forbids changing them.
+        margin: How far beyond the cut-off an answer must land.
+        top: Print only each answer's first few statements.
+        by: A column to compare groups by, in the summary.
+        jobs: How many cores to use; -1 for all.
+        seed: Equal seeds give equal answers.
+    """
+    from elsewise.app.jobs import Question, explain_files
+
+    setup = Setup(reference or data, model_options, files, images, concepts, policy, seed)
+    question = Question(data, target, count, effort, why, margin, top, by, jobs)
+    return 0 if explain_files(setup, question, output) else FAILED
+
+
+@app.command(sort_key=3)
+def rules(
+    data: Path,
+    /,
+    *,
+    max_depth: int = 3,
+    max_rules: int | None = None,
+    min_fidelity: float | None = None,
+    policy: Path | None = None,
+    backbone: str = "resnet18.a1_in1k",
+    method: Literal["concepts", "contours"] = "concepts",
+    evidence: Annotated[bool, Parameter(negative="--no-evidence")] = True,
+    seed: int = 0,
+    model_options: ModelOptions = _MODEL,
+    files: FileOptions = _FILES,
+    images: ImageOptions = _IMAGES,
+    concepts: ConceptOptions = _CONCEPTS,
+    output: OutputOptions = _OUTPUT,
+) -> int:
+    """How does it decide? Fit a few if-then rules to the model, and test them.
+
+    $ elsewise rules history.csv --model fraud.skops --out rules.sql
+    $ elsewise rules photos/ --out rules.html    # no model: fine-tune one first
+    $ elsewise rules photos/ --model resnet50 --weights mine.safetensors --size 224
+
+    Args:
+        data: A table file, a folder of images or a manifest.
+        max_depth: The most conditions in a rule. Default: 3.
+        max_rules: The most rules.
+        min_fidelity: Exit with status 1 if the rules agree with the model on a smaller share than this.
+        policy: A TOML file whose labels and units the rules should use.
+        backbone: The timm network to fine-tune, for images without --model. Default: resnet18.a1_in1k.
+        method: How images are measured.
+        evidence: Whether to sharpen regions and test them by hiding, which takes longer.
+        seed: Equal seeds give equal rules.
+    """
+    from elsewise.app.jobs import RuleRequest, rules_for_files
+
+    setup = Setup(data, model_options, files, images, concepts, policy, seed)
+    request = RuleRequest(max_depth, max_rules, min_fidelity, backbone, method, evidence)
+    return 0 if rules_for_files(setup, request, output) else FAILED
+
+
+@app.command(sort_key=4)
+def train(
+    images: Path,
+    /,
+    *,
+    out: Path,
+    backbone: str = "resnet18.a1_in1k",
+    size: int = 128,
+    layers: int | None = None,
+    maps: int | None = None,
+    epochs: int = 10,
+    label: str | None = None,
+    group: str | None = None,
+    seed: int = 0,
+) -> None:
+    """Fine-tune a pretrained network on your images.
+
+    $ elsewise train photos/ --out cnn/
+    $ elsewise train scans.csv --backbone vgg16.tv_in1k --out cnn/
+
+    Args:
+        images: A folder with one subfolder for each class, or a manifest.
+        out: The folder to save the network in. Give it to other commands as --model.
+        backbone: The timm network to start from. Default: resnet18.a1_in1k.
+        size: The side of the network's input, in pixels. Default: 128.
+        layers: How many of the last convolutions to train. Chosen for you if left out.
+        maps: Prune the last layer to this many maps.
+        epochs: The most passes over the images. Default: 10.
+        label: The manifest's column of classes.
+        group: The manifest's column whose images stay on one side of the held-out split.
+        seed: Equal seeds give equal networks.
+    """
+    from elsewise import store
+    from elsewise.app.image_jobs import fine_tune
+
+    store.check_replaceable(out)
+    options = {"layers": layers, "maps": maps, "epochs": epochs, "labels": label, "groups": group}
+    fine_tune(images, backbone, size=size, seed=seed, **options).save(out)
+    terminal.remark(f"Wrote {out}")
+
+
+@app.command(sort_key=5)
+def policy(data: Path, /, *, out: Path | None = None, files: FileOptions = _FILES) -> None:
+    """Write a first policy file from your data, to edit.
+
+    $ elsewise policy history.csv --label fraud --out policy.toml
+
+    Args:
+        data: A table file of typical rows.
+        out: A new .toml file. Default: print it.
+    """
+    from elsewise.app.table_jobs import write_policy
+
+    write_policy(data, files, out)
+
+
+@app.command(sort_key=6)
+def serve(
+    saved: Path,
+    /,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: Annotated[str | None, Parameter(env_var="ELSEWISE_TOKEN")] = None,
+    max_rows: int = 1000,
+    max_megabytes: float = 10,
+    max_waiting: int = 64,
+    model_options: ModelOptions = _MODEL,
+    images: ImageOptions = _IMAGES,
+) -> None:
+    """Answer over HTTP with an explainer that --save wrote.
+
+    $ elsewise rules history.csv --model fraud.skops --save saved/
+    $ elsewise serve saved/ --model fraud.skops
+
+    Args:
+        saved: The explainer's folder.
+        host: The address to listen on. Any but the default, 127.0.0.1, needs a token.
+        port: The port to listen on. Default: 8000.
+        token: The secret that clients send as `Authorization: Bearer TOKEN`.
+        max_rows: The most rows in a request. Default: 1000.
+        max_megabytes: The largest request body. Default: 10.
+        max_waiting: The most requests that may be in hand at once. Default: 64.
+    """
+    require_extra("serve", "fastapi", "uvicorn")
+    from elsewise.app.server.gate import Limits
+    from elsewise.app.server.run import run_server
+
+    limits = Limits(max_rows, round(max_megabytes * 1e6), max_waiting, token)
+    run_server(saved, model_options, images, host, port, limits)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and give its exit status."""
+    try:
+        with terminal.reporting():
+            return app(arguments, print_error=False, exit_on_error=False) or 0
+    except (ElsewiseError, CycloptsError) as error:
+        terminal.remark(f"Error: {' '.join(str(error).split())}")
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        terminal.remark(f"Error: {error}")
+    except KeyboardInterrupt:
+        terminal.remark("Stopped. No file was left half written.")
+        return INTERRUPTED
+    return BAD_INPUT

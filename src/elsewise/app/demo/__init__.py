@@ -1,0 +1,1 @@
+"""Generated data with known causes, and a run of both methods on it."""

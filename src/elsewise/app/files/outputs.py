@@ -1,0 +1,70 @@
+"""Results as files: whole or not at all, and never over an input."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from elsewise import store
+from elsewise.errors import ElsewiseError, listed
+
+# A plain signed number is left alone, since a spreadsheet can only read it as that number.
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+
+
+def check_destinations(
+    outputs: Sequence[Path], suffixes: Sequence[str], inputs: Iterable[Path | str | None], folder: Path | None
+) -> None:
+    """Refuse before the work starts what could not, or must not, be written after it."""
+    sources = [Path(source) for source in inputs if source and Path(source).exists()]
+    if folder:
+        if folder.exists() and any(folder.samefile(source) for source in sources):
+            raise ElsewiseError(
+                f"--save {folder} is one of the inputs, and would be lost. Name another folder."
+            )
+        store.check_replaceable(folder)
+    for path in outputs:
+        if folder and folder.resolve() in path.resolve().parents:
+            raise ElsewiseError(
+                f"--out {path} lies in the --save folder, which holds only the explainer. Move it."
+            )
+        if path.suffix.lower() not in suffixes:
+            raise ElsewiseError(f"--out {path} has no known ending. End it in one of {listed(suffixes)}.")
+        if path.is_dir():
+            raise ElsewiseError(f"--out {path} is a folder. Name a file.")
+        if path.exists() and any(path.samefile(source) for source in sources):
+            raise ElsewiseError(f"--out {path} is one of the inputs, and would be lost. Name another file.")
+        if path.exists() and any(source.resolve() in path.resolve().parents for source in sources):
+            raise ElsewiseError(f"--out {path} would replace a file in an input folder. Name another file.")
+
+
+def write(path: Path, frame: Callable[[], pd.DataFrame], **texts: Callable[[], str]) -> None:
+    """Write the format that the path's ending names: the frame, or one of `texts`."""
+    ending = path.suffix.lower().removeprefix(".")
+    if ending == "csv":
+        store.write_file(path, _csv(frame()))
+    elif ending == "parquet":
+        store.write_file(path, _parquet(frame()))
+    else:
+        store.write_file(path, texts[ending]())
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    inert = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object)).rename(columns=_inert)
+    for name in inert.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz"]):
+        inert[name] = pd.Series([_inert(cell) for cell in inert[name]], inert.index, dtype=object)
+    # With these line ends, a carriage return inside a cell is quoted too, and cannot start a new row.
+    return str(inert.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _parquet(frame: pd.DataFrame) -> bytes:
+    mixed = [name for name in frame if infer_dtype(frame[name]) in ("mixed", "mixed-integer")]
+    return bytes(frame.astype(dict.fromkeys(mixed, "string")).rename(columns=str).to_parquet(index=False))

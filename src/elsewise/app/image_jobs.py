@@ -1,0 +1,118 @@
+"""An image explainer, from files. torch is imported only once the data is known to be images."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+import elsewise
+from elsewise.app.files import tables
+from elsewise.app.files.expectations import expected_by
+from elsewise.app.files.models import load_attribute
+from elsewise.app.files.sheets import read_text
+from elsewise.app.options import FileOptions, ImageOptions, Setup, several
+from elsewise.app.terminal import remark
+from elsewise.errors import ElsewiseError, require_extra
+
+_PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".dcm", ".dicom")
+
+
+class _Names(BaseModel, extra="forbid"):
+    concepts: dict[str, str] = {}
+    zones: dict[str, tuple[float, float, float, float]] = {}
+
+
+def are_images(data: Path, model: Any, files: FileOptions) -> bool:
+    """Whether `data` is a folder, an image or a manifest, and not rows for a table model."""
+    pictures = data.is_dir() or data.suffix.lower() in _PICTURES
+    if expected_by(model):
+        if pictures:
+            raise ElsewiseError(f"The model takes a table, but {data} is not one. Name a table file.")
+        return False
+    if pictures:
+        return True
+    first_rows = _manifest(data, files).head().astype(str)
+    return any(str(cell).lower().endswith(_PICTURES) for cell in first_rows.to_numpy().flat)
+
+
+def image_source(data: Path, files: FileOptions) -> Any:
+    """What the library takes as `images`."""
+    return _manifest(data, files) if data.is_file() and data.suffix.lower() in tables.SUFFIXES else data
+
+
+def build(setup: Setup, model: Any, backbone: str = "", method: str = "concepts") -> Any:
+    """The explainer. With no model, a network is fine-tuned first."""
+    require_extra("vision", "torch", "timm")
+    names = _read_names(setup.concepts.names)
+    columns = {"labels": setup.files.label, "groups": setup.concepts.group}
+    if model is None:
+        size = setup.images.size or 128
+        model, preprocess = fine_tune(setup.reference, backbone, size=size, seed=setup.seed, **columns), None
+    else:
+        preprocess = preprocessing(setup.images, model)
+    explainer = elsewise.ImageExplainer(
+        model,
+        image_source(setup.reference, setup.files),
+        preprocess=preprocess,
+        classes=several(setup.model.classes) or None,
+        threshold=setup.model.threshold,
+        layer=setup.concepts.layer,
+        method=method,
+        zones=names.zones or None,
+        seed=setup.seed,
+        **columns,
+    )
+    if setup.concepts.suggest_names:
+        explainer.name_concepts()
+    explainer.rename(names.concepts)
+    return explainer
+
+
+def fine_tune(images: Path, backbone: str, **options: Any) -> Any:
+    """A network trained on a folder or a manifest."""
+    require_extra("vision", "torch", "timm")
+    network = elsewise.finetune(image_source(images, FileOptions()), backbone, **options)
+    remark(network)
+    return network
+
+
+def preprocessing(options: ImageOptions, model: Any) -> Any:
+    """The transform that the options describe, or None to use the model's own."""
+    described = options.size or options.mean or options.std
+    if options.preprocess and described:
+        raise ElsewiseError("--preprocess replaces --size, --mean and --std. Give one or the other.")
+    if not described:
+        return load_attribute(options.preprocess) if options.preprocess else None
+    if options.size is None:
+        raise ElsewiseError("--mean and --std need --size, the side of the network's input. Add it.")
+    require_extra("vision", "torch", "timm")
+    from elsewise.images.preprocessing import Preprocess
+
+    own = getattr(model, "pretrained_cfg", None) or {}
+    given = {"mean": several(options.mean) or own.get("mean"), "std": several(options.std) or own.get("std")}
+    try:
+        channels = {name: tuple(map(float, values)) for name, values in given.items() if values}
+    except ValueError as error:
+        raise ElsewiseError(f"--mean and --std take numbers, as in 0.485,0.456,0.406 ({error}).") from error
+    return Preprocess(options.size, **channels)
+
+
+def _manifest(path: Path, files: FileOptions) -> pd.DataFrame:
+    manifest = tables.read_table(path, {"path": pd.Series(dtype=object)}, files).replace("", None)
+    manifest.attrs["root"] = path.parent
+    return manifest
+
+
+def _read_names(path: Path | None) -> _Names:
+    try:
+        return _Names.model_validate(tomllib.loads(read_text(path)) if path else {})
+    except tomllib.TOMLDecodeError as error:
+        raise ElsewiseError(f'{path} is not TOML: {error}. Write lines such as c1 = "beard".') from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ElsewiseError(
+            f"{path}, {'.'.join(map(str, problem['loc']))}: {problem['msg']}. "
+            "It takes names under [concepts], and [left, top, right, bottom] under [zones]."
+        ) from error

@@ -1,0 +1,100 @@
+"""The options that several commands share. This file loads for `--help`, so it imports nothing heavy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+_MODEL, _TABLES, _IMAGES, _OUTPUT = (
+    Group.create_ordered(name) for name in ("Model", "Tables", "Images", "Output")
+)
+_SEVERAL = Parameter(consume_multiple=True)
+
+
+@Parameter(name="*", group=_MODEL)
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    model: str | None = None
+    """A .skops, .onnx, XGBoost (.json, .ubj), LightGBM (.txt) or CatBoost (.cbm) file, a folder from
+    `train`, module:attribute, or a timm architecture with --weights."""
+    weights: Path | None = None
+    """Weights for the timm architecture (.safetensors or .pt)."""
+    trust: bool = False
+    """Load a pickle or joblib file, which can run any code."""
+    classes: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Names for the model's outputs, in order, as in `legit,scam`."""
+    threshold: float | None = None
+    """Your cut-off: the second class holds from this probability up."""
+
+
+@Parameter(name="*", group=_TABLES)
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    label: str | None = None
+    """The column of true labels, which is no feature."""
+    id: str | None = None
+    """The column that names each row. It is carried into the output."""
+    encoding: str | None = None
+    """The files' text encoding, if it is detected wrongly."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where 1.234 could mean either."""
+
+
+@Parameter(name="*", group=_IMAGES)
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions:
+    size: int | None = None
+    """The side of the square that the network takes, in pixels."""
+    mean: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Each channel's mean, on a scale of 0 to 1. ImageNet's if left out."""
+    std: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Each channel's deviation."""
+    preprocess: str | None = None
+    """Your own function from a Pillow image to a tensor, as module:attribute."""
+
+
+@Parameter(name="*", group=_IMAGES)
+@dataclass(frozen=True, kw_only=True)
+class ConceptOptions:
+    layer: str | None = None
+    """The layer to read concepts from. Chosen for you if left out."""
+    group: str | None = None
+    """The manifest's column, such as a patient, whose images stay on one side of the held-out split."""
+    names: Path | None = None
+    """A TOML file of names for concepts and zones."""
+    suggest_names: bool = False
+    """Let SigLIP suggest names for concepts. It downloads a large model."""
+
+
+@Parameter(name="*", group=_OUTPUT)
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    out: tuple[Path, ...] = ()
+    """A file to write: .html, .json, .csv or .parquet. May be repeated."""
+    json: bool = False
+    """Print JSON in place of sentences."""
+    save: Path | None = None
+    """A folder to save the explainer in, for `serve`."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that it takes to build an explainer."""
+
+    reference: Path
+    model: ModelOptions
+    files: FileOptions
+    images: ImageOptions
+    concepts: ConceptOptions
+    policy: Path | None = None
+    seed: int = 0
+
+    @property
+    def inputs(self) -> list[Path | str | None]:
+        return [self.reference, self.model.model, self.model.weights, self.concepts.names, self.policy]
+
+
+def several(values: tuple[str, ...]) -> list[str]:
+    """Values given as separate words, or as one word with commas."""
+    return [value.strip() for value in values[0].split(",")] if len(values) == 1 else list(values)

@@ -1,0 +1,1 @@
+"""A saved explainer, kept warm behind HTTP. Needs the `serve` extra."""

@@ -1,0 +1,49 @@
+"""Start the server."""
+
+import socket
+from pathlib import Path
+
+import uvicorn
+
+from elsewise.app.files.models import load_model
+from elsewise.app.image_jobs import preprocessing
+from elsewise.app.options import ImageOptions, ModelOptions
+from elsewise.app.server.api import create_app
+from elsewise.app.server.gate import Limits, is_loopback
+from elsewise.app.terminal import remark
+from elsewise.errors import ElsewiseError
+from elsewise.loading import load
+
+
+def run_server(
+    saved: Path, options: ModelOptions, images: ImageOptions, host: str, port: int, limits: Limits
+) -> None:
+    """Serve until interrupted."""
+    if not (limits.token or is_loopback(host)):
+        raise ElsewiseError(f"--host {host} lets other machines in, so it needs a token. Set ELSEWISE_TOKEN.")
+    model = load_model(options.model, options.trust, options.weights) if options.model else None
+    given = {"model": model, "preprocess": preprocessing(images, model)}
+    explainer = load(saved, **{name: value for name, value in given.items() if value is not None})
+    if not hasattr(explainer, "explain"):
+        raise ElsewiseError(
+            f"{saved} holds a network, not an explainer. Save one with `elsewise rules --save`."
+        )
+    app = create_app(explainer, limits, options.threshold)
+    with _listening(host, port) as listener:
+        address = f"[{host}]" if ":" in host else host
+        remark(f"Listening on http://{address}:{listener.getsockname()[1]} (see /docs)")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise ElsewiseError(
+            f"Cannot listen on {host}, port {port} ({error}). Choose another --port."
+        ) from error
+    # Otherwise each reply's body waits 40 ms for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

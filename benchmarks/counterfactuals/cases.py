@@ -92,7 +92,7 @@ def _fitted(path: Path, model: str) -> tuple:
 def _estimator(model: str, regression: bool) -> object:
     role = "Regressor" if regression else "Classifier"
     if model == "mlp":
-        mlp = getattr(neural_network, f"MLP{role}")((64, 32), max_iter=60, random_state=0)
+        mlp = getattr(neural_network, f"MLP{role}")(hidden_layer_sizes=(64, 32), max_iter=60, random_state=0)
         return TransformedTargetRegressor(mlp, transformer=StandardScaler()) if regression else mlp
     family = {"boosting": "HistGradientBoosting", "forest": "RandomForest"}[model]
     return getattr(ensemble, family + role)(random_state=0)

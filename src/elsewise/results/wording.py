@@ -72,7 +72,7 @@ class Wording(BaseModel):
 
     def marked(self, number: str) -> str:
         """A number with this language's decimal and thousands marks."""
-        return number.translate({ord("."): self.decimal_mark, ord(","): self.thousands_mark})
+        return self.decimal_mark.join(part.replace(",", self.thousands_mark) for part in number.split("."))
 
     def score(self, score: float, cutoffs: tuple[float, ...] = ()) -> str:
         """A score in few digits, but enough to show which side of a cut-off it is on."""
@@ -116,6 +116,8 @@ class Style:
     unit: str = "{}"
     format: str | None = None
     decimals: int | None = None
+    grouped: bool = True
+    """Whether numbers get a thousands mark. Years do not."""
     terms: tuple[Term, ...] = ()
 
     def say(self, value: Any, *, exact: bool = False) -> str:
@@ -147,8 +149,6 @@ class Style:
     def _digits(self, value: float | Decimal, exact: bool) -> str:
         if self.format and not exact:
             return format(value, self.format)
-        if self.decimals is not None and not exact:
-            value = round(value, self.decimals)
-        # Years and postcodes read badly with a thousands mark.
-        digits = format(Decimal(str(value + 0)), ",f" if abs(float(value)) >= 10_000 else "f")
+        rounded: Any = value if exact or self.decimals is None else round(value, self.decimals)
+        digits = format(Decimal(str(rounded + 0)), ",f" if self.grouped else "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits

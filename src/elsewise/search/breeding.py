@@ -1,6 +1,6 @@
 """Selection, crossover and mutation. Children are arrays of rows x children x features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,12 +32,19 @@ class Breeder:
             (self._cross, 2),
             (self._revert, 2),
             (self._jiggle, 2),
-            (self._swap, 3),
+            (self._exchange, 2),
+            (self._swap, 1),
+            (self._retune, 1),
         )
         whole = sum(share for _, share in shares)
         return np.concatenate([breed(max(count * share // whole, 1)) for breed, share in shares], axis=1)
 
-    def guided(self) -> Floats:
+    def rescue(self, count: int) -> Floats:
+        """More children for rows that have no answer, whose search has no bound to steer by."""
+        again = replace(self, dice=self.dice.fork("rescue"))
+        return np.concatenate([again._exchange(count), again._retune(count), self._guided()], axis=1)
+
+    def _guided(self) -> Floats:
         """The space's guides, whole and cut down to their most telling changes."""
         guides = self.population.problem.space.guides(self.rows)
         sizes = np.array([2, 3, 5, 8, guides.shape[2]])
@@ -85,7 +92,7 @@ class Breeder:
     def _hopeful(self) -> Ints:
         """Invalid members that are cheap for how far they get. With no answer yet, far matters more."""
         members, bound = self._members, self.bound[self._members.owner]
-        rank = self._price / np.where(np.isinf(bound), np.clip(members.progress, 1e-9, 1) ** 2, 1)
+        rank = self._price / np.where(np.isinf(bound), np.clip(members.progress, 1e-9, 1) ** 8, 1)
         rank[members.valid | (members.cost >= 2 * bound)] = np.inf
         return self.population.top(rank, self.rows, _HOPEFUL, varied=True)
 
@@ -166,6 +173,26 @@ class Breeder:
         size = self._members.size[parents]
         kept = np.minimum(size - 1, np.ceil(size * (1 - self.dice.uniform("undo", count) * 2 / 3)))
         return self._trim(self._members.genes[parents], kept[..., None], "revert")
+
+    def _exchange(self, count: int) -> Floats:
+        """Put a helpful single change in place of one of a parent's."""
+        parents = self._parents("exchanged", count, 0.5)
+        genes = self._trim(self._members.genes[parents], self._members.size[parents, None] - 1, "exchange")
+        pools = (self._pick(self._singles[:, pool], "exchanged for", count) for pool in (0, 1))
+        added = self._members.genes[np.where(np.arange(count) % 2, *pools)]
+        return np.where(np.isnan(added), genes, added)
+
+    def _retune(self, count: int) -> Floats:
+        """Give one of a parent's changes another value."""
+        genes = self._members.genes[self._parents("retuned", count, 0.5)]
+        feature = np.where(np.isnan(genes), -1, self.dice.uniform("retune", *genes.shape[1:])).argmax(axis=2)
+        first, end = (np.searchsorted(self.moves.feature, feature, side) for side in ("left", "right"))
+        move = np.minimum(first + self.dice.uniform("value", count) ** 1.5 * (end - first), end - 1).astype(
+            int
+        )
+        value = np.take_along_axis(self.moves.value[self.rows], move, axis=1)
+        np.put_along_axis(genes, feature[..., None], np.where(end > first, value, KEEP)[..., None], axis=2)
+        return genes
 
     def _swap(self, count: int) -> Floats:
         """Add a random move, half of the time in place of a change."""

@@ -18,6 +18,7 @@ class Moves:
     """Changes of one feature that are worth trying alone."""
 
     feature: Ints
+    """In rising order."""
     value: Floats
     """Rows x moves; NaN where a row does not have the move."""
     wave: Ints

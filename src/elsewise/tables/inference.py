@@ -107,7 +107,9 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
     on_steps = np.allclose(distinct / float(step), np.round(distinct / float(step)), rtol=0, atol=1e-6)
     return Number(
         name=column.name,
-        style=replace(style, decimals=max(-int(step.normalize().as_tuple().exponent), 0)),
+        style=replace(
+            style, decimals=_decimals(step), grouped=not 1500 <= distinct[0] <= distinct[-1] <= 2200
+        ),
         kind="number",
         locked=_why_number_is_locked(column, distinct),
         rungs=_rungs(values, distinct),
@@ -201,8 +203,8 @@ def _scale(values: Floats, distinct: Floats) -> float:
     spare = int(min(max(len(values) // 100, 1), max(len(distinct) // 20, 1), (len(distinct) - 3) // 2))
     if spare < 1:
         return float(distinct[-1] - distinct[0]) or 1.0
-    core = distinct[spare : len(distinct) - spare]
-    cliffs = np.flatnonzero(np.diff(distinct) > 3 * (core[-1] - core[0]))
+    inner = np.maximum(distinct[:-1], distinct[-spare - 1]) - np.minimum(distinct[1:], distinct[spare])
+    cliffs = np.flatnonzero(np.diff(distinct) > 5 * inner)
     low = max((cliff + 1 for cliff in cliffs if cliff < spare), default=0)
     high = min((cliff for cliff in cliffs if cliff >= spare), default=-1)
     return float(distinct[high] - distinct[low])
@@ -229,4 +231,8 @@ def _shown_decimals(column: pd.Series) -> int:
     distinct = np.unique(values[np.isfinite(values)])
     if len(distinct) < 2:
         return 6
-    return max(-int(_step(distinct, float(np.ptp(distinct))).as_tuple().exponent), 0)
+    return _decimals(_step(distinct, float(np.ptp(distinct))))
+
+
+def _decimals(step: Decimal) -> int:
+    return max(-int(step.normalize().as_tuple().exponent), 0)

@@ -42,9 +42,11 @@ class Leads:
             *(self._jumps(standing, feature, per_jump, scan) for feature in jumps),
             Moves(gone, np.full((len(own), len(gone)), MISSING), np.zeros(len(gone), int)),
         ]
-        return Moves(
-            *(np.hstack([getattr(part, name) for part in parts]) for name in ("feature", "value", "wave"))
+        feature, value, wave = (
+            np.hstack([getattr(p, name) for p in parts]) for name in ("feature", "value", "wave")
         )
+        order = np.argsort(feature, kind="stable")
+        return Moves(feature[order], value[:, order], wave[order])
 
     def guides(self, own: Floats, standing: Ints) -> Floats:
         """Reference rows that meet the goal: the nearest, above all in what is frozen, and the surest."""
@@ -70,7 +72,7 @@ class Leads:
         below = np.where(placed, (ladder < start).sum(axis=2, keepdims=True) - 1, top // 2)
         rungs = np.concatenate([above + (top - above) * shares, below * (1 - shares)], axis=2)
         values = ladder[np.arange(len(features))[:, None], np.clip(rungs.round().astype(int), 0, top)]
-        barred = (values == start) | ((values - start) * self._limits.direction[features, None] < 0)
+        barred = (values == start) | (np.sign(values - start) * self._limits.direction[features, None] < 0)
         wave = np.tile(np.repeat([0, 1], count), 2 * len(features))
         return Moves(
             np.repeat(features, 4 * count), np.where(barred, np.nan, values).reshape(len(own), -1), wave

@@ -94,6 +94,17 @@ class Limits:
         )
         return np.where((near - value) * direction < -slack, np.nan, near)
 
+    def shares(self, feature: Ints, value: Floats) -> Floats:
+        """The share of the reference rows that have each unordered category; 1 for any other value."""
+        shares, starts = self._shares
+        categorical = ~self.ordered[feature] & np.isfinite(value)
+        return shares[np.where(categorical, starts[feature] + value, -1).astype(int)]
+
+    @cached_property
+    def _shares(self) -> tuple[Floats, Ints]:
+        parts = [f.counts / f.counts.sum() if isinstance(f, Category) else np.zeros(0) for f in self.features]
+        return np.concatenate([*parts, [1]]), np.cumsum([0, *map(len, parts)])
+
     @cached_property
     def ladder(self) -> Floats:
         """Features x 64 rising values, denser where the data is."""

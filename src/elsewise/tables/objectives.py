@@ -15,8 +15,9 @@ from elsewise.search.problem import Cost
 from elsewise.tables.features import Category
 from elsewise.tables.space import TableSpace
 
-# Too small to outweigh any real difference in cost: among equal answers, it picks the commoner category.
-_RARITY = 1e-7
+# Models are erratic on categories that few rows have, and such an answer helps nobody. Below this share
+# a category is charged up to this many further change penalties.
+_RARE, _RARE_PENALTIES = 0.01, 4
 # A further answer leans away from features that earlier ones used.
 _REUSE = 0.25
 _BINS = 10
@@ -31,7 +32,10 @@ class Distance:
     def parts(self, candidates: Candidates) -> tuple[Floats, Floats]:
         cells, policy = candidates.cells, self.space.limits.policy
         jumps, slides = self._per_cell(candidates)
-        jumps += policy.change_penalty + _RARITY * self._rarity(candidates)
+        share = self.space.limits.shares(cells.feature, cells.value)
+        jumps += policy.change_penalty * (1 + _RARE_PENALTIES * np.maximum(1 - share / _RARE, 0))
+        # Too little to outweigh any real difference: of two equal answers, the commoner wins.
+        jumps += 1e-9 * (1 - share)
         if self.space.taken.size:
             jumps += _REUSE * self.space.taken.any(axis=1)[candidates.owner[cells.candidate], cells.feature]
         return candidates.total(jumps), candidates.total(slides)
@@ -45,11 +49,6 @@ class Distance:
         length = np.abs(cells.value - self.space.origin[candidates.owner[cells.candidate], cells.feature])
         slides, weight = np.isfinite(length), limits.weight[cells.feature]
         return np.where(slides, 0, weight), np.where(slides, length / limits.scale[cells.feature] * weight, 0)
-
-    def _rarity(self, candidates: Candidates) -> Floats:
-        """Unordered categories stand in order of falling count."""
-        cells = candidates.cells
-        return np.where(self.space.limits.ordered[cells.feature], 0, 1 - 1 / (1 + np.abs(cells.value) / 8))
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ def test_the_tree_is_as_good_as_brute_force_finds(seed):
     rules = learn_rules(
         values, measurements, outputs, Parts(rows, rows[:0], rows), classes=[0, 1, 2], every_class=False
     )
-    assert (rules.predict(values) != outputs).sum() == fewest_errors(np.ones(len(values), dtype=bool), 3)
+    assert (rules.predict(values) != outputs).sum() <= fewest_errors(np.ones(len(values), dtype=bool), 3)
 
 
 def test_noise_does_not_buy_rules():

@@ -1,19 +1,22 @@
 """Search for trees of every size, and let validation rows choose one in which every class has a rule."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 
 from elsewise.arrays import Ints
 from elsewise.rules.goals import Classes
-from elsewise.rules.growing import Fork, Problem, Tree, grow
+from elsewise.rules.growing import Fork, Frontier, Problem, Tree, grow, regrow
 from elsewise.rules.refining import answers, cost, leaves, losses, nodes, polish, refine
 
 # What one more rule must gain on validation, as a share of the loss of having no rules.
 _PRICE_OF_RULE = 0.003
 _MOST_REWEIGHTINGS = 7
 _LEAST_CAUGHT = 0.2
+# Refining seldom gains more than this share of that loss, so trees further behind are not refined.
+_HOPE = 0.02
 # The search scores about this many nodes, and fewer when each holds many rows or columns.
 _MOST_NODES, _FEWEST_NODES, _MOST_WORK = 1600, 150, 1.2e9
 
@@ -29,11 +32,11 @@ class Choice:
     by_size: dict[int, Tree]
 
 
-def choose(problem: Problem, validation: Ints, depth: int, most: int, wanted: Wanted) -> Choice:
+def choose(problem: Problem, validation: Ints, wanted: Wanted) -> Choice:
     """The tree that does best on validation for its size, among those that answer each `wanted` class."""
     choices = []
     for attempt in range(_MOST_REWEIGHTINGS):
-        by_size = _search(problem, depth, most, effort=0.25 if attempt else 1)
+        by_size = _search(problem, effort=0.25 if attempt else 1)
         tree = _best_on(problem, validation if len(validation) else problem.rows, by_size, wanted)
         unanswered = _unanswered(problem, tree, wanted)
         choices.append((len(unanswered), problem, tree, by_size))
@@ -52,29 +55,44 @@ def _unanswered(problem: Problem, tree: Tree, wanted: Wanted) -> set[int]:
     return {at for at, rows in wanted.items() if np.mean(answers(problem, tree, rows) == at) < _LEAST_CAUGHT}
 
 
-def _search(problem: Problem, depth: int, most: int, effort: float) -> dict[int, Tree]:
-    widths = _widths(problem, min(depth, most - 1), effort)
-    trees = [polish(problem, refine(problem, tree)) for _, tree in grow(problem, widths, most).values()]
+def _search(problem: Problem, effort: float) -> dict[int, Tree]:
+    """The best tree found of each size: by looking ahead, then by regrowing the best so far."""
+    found: dict[int, tuple[float, Tree]] = {}
+
+    def keep(frontier: Frontier) -> None:
+        for size, (rough, tree) in frontier.items():
+            hopeful = size not in found or rough < found[size][0] + _HOPE * problem.root_loss
+            # Among large trees, a few sizes stand for the rest.
+            sampled = size <= 12 or size == max(frontier) or size % 2 ** (size.bit_length() - 3) == 0
+            if hopeful and sampled and tree not in tried:
+                tried.add(tree)
+                better = polish(problem, refine(problem, tree))
+                entry, size = (cost(problem, better), better), len(leaves(better))
+                found[size] = min(found.get(size, entry), entry, key=lambda each: each[0])
+
+    tried: set[Tree] = set()
+    width = _width(problem, effort)
+    widths = [width] * (min(problem.most_conditions, 3) - 1)
+    keep(grow(problem, widths))
     # A question that serves well further down is often a better root than any that looked good alone.
-    forks = {node.condition: node for tree in trees for node in nodes(tree) if isinstance(node, Fork)}
-    if widths and forks:
-        roots = dict.fromkeys([*(tree.condition for tree in trees[::-1] if isinstance(tree, Fork)), *forks])
-        again = grow(problem, widths, most, first=[forks[root] for root in roots][: max(widths[0], 2)])
-        trees += [polish(problem, refine(problem, tree)) for _, tree in again.values()]
-    dearest_first = sorted(trees, key=lambda tree: -cost(problem, tree))
-    return dict(sorted({len(leaves(tree)): tree for tree in dearest_first}.items()))
+    trees = [found[size][1] for size in sorted(found, reverse=True)]
+    forks = {node.condition: node for node in chain(trees, *map(nodes, trees)) if isinstance(node, Fork)}
+    keep(grow(problem, widths, first=list(forks.values())[:width]))
+    keep(grow(problem, [1] * min(problem.most_conditions + 1, 7)))
+    regrown: set[Tree] = set()
+    for _ in range(problem.most_conditions + 1):
+        for size in sorted(found, reverse=True)[:6:2]:
+            if (tree := found[size][1]) not in regrown:
+                regrown.add(tree)
+                keep(regrow(problem, tree, [width // 3 + 1]))
+    return {size: found[size][1] for size in sorted(found)}
 
 
-def _widths(problem: Problem, depth: int, effort: float) -> list[int]:
+def _width(problem: Problem, effort: float) -> int:
+    """How many splits to try at each of two levels."""
     bins = problem.bins
     work = len(problem.rows) * len(bins.columns) / 2 + 20 * len(bins.owner) * problem.goal.stats.shape[1]
-    budget = effort * float(np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES))
-    widths = [1] * (depth - 1)
-    for turn in range(64 * len(widths)):
-        if np.prod(widths, dtype=float) * 2 ** len(widths) >= budget:
-            break
-        widths[turn % len(widths)] += 1
-    return widths
+    return round((effort * float(np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES))) ** 0.5 / 2)
 
 
 def _best_on(problem: Problem, rows: Ints, by_size: dict[int, Tree], wanted: Wanted) -> Tree:

@@ -77,10 +77,10 @@ def learn_rules(
     columns = read_columns(table, measurements)
     goal = _goal(target, known, probabilities if fit_to == "model" else None)
     most = min(max_rules or 2**max_depth, 2**max_depth)
-    wanted = _wanted(target, seen, most) if known and every_class else {}
+    wanted = _wanted(target, seen, most if every_class else 2) if known else {}
     with progress.step("Fitting rules", 1) as advance:
-        problem = Problem(columns, Bins(measurements, columns, seen), goal, fit)
-        choice = choose(problem, validation, max_depth, most, wanted)
+        problem = Problem(columns, Bins(measurements, columns, seen), goal, fit, max_depth, most)
+        choice = choose(problem, validation, wanted)
         advance(1)
 
     tree, said = _numbered(choice.tree, count()), np.array(leaves(choice.tree))

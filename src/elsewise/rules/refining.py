@@ -13,8 +13,10 @@ _MOST_SWEEPS = 4
 # What a rounder threshold may lose, as a share of the loss of having no rules.
 _PRICE_OF_ROUNDING = 0.0005
 
-# Given a fork, its rows, and what each loses by answering yes and not no: a fork that is no worse.
-Improve = Callable[[Problem, Fork, Ints, Floats], Fork]
+Features = frozenset[str | int]
+# Given a fork, its rows, what each loses by answering yes and not no, and the features tested above it:
+# a fork that is no worse.
+Improve = Callable[[Problem, Fork, Ints, Floats, Features], Fork]
 
 
 def refine(problem: Problem, tree: Tree) -> Tree:
@@ -66,29 +68,36 @@ def leaves(tree: Tree) -> list[float]:
     return [node for node in nodes(tree) if not isinstance(node, Fork)]
 
 
-def _sweep(problem: Problem, tree: Tree, rows: Ints, improve: Improve) -> Tree:
+def _sweep(problem: Problem, tree: Tree, rows: Ints, improve: Improve, above: Features = frozenset()) -> Tree:
     if not isinstance(tree, Fork):
         return problem.goal.answer(problem.sums(rows))
     regret = losses(problem, tree.yes, rows) - losses(problem, tree.no, rows)
-    fork = improve(problem, tree, rows, regret)
+    fork = improve(problem, tree, rows, regret, above)
     yes_rows, no_rows = problem.divide(fork.condition, rows)
     if min(len(yes_rows), len(no_rows)) < problem.smallest_leaf:
-        return _sweep(problem, fork.yes if len(yes_rows) > len(no_rows) else fork.no, rows, improve)
-    yes, no = _sweep(problem, fork.yes, yes_rows, improve), _sweep(problem, fork.no, no_rows, improve)
+        return _sweep(problem, fork.yes if len(yes_rows) > len(no_rows) else fork.no, rows, improve, above)
+    above |= {fork.condition.feature}
+    yes = _sweep(problem, fork.yes, yes_rows, improve, above)
+    no = _sweep(problem, fork.no, no_rows, improve, above)
     return yes if yes == no else replace(fork, yes=yes, no=no)
 
 
-def _best_question(problem: Problem, fork: Fork, rows: Ints, regret: Floats) -> Fork:
+def _paths(tree: Tree, above: Features) -> set[Features]:
+    """The features that each path tests."""
+    if not isinstance(tree, Fork):
+        return {above}
+    above |= {tree.condition.feature}
+    return _paths(tree.yes, above) | _paths(tree.no, above)
+
+
+def _best_question(problem: Problem, fork: Fork, rows: Ints, regret: Floats, above: Features) -> Fork:
     bins = problem.bins
     stats = np.zeros((len(problem.goal.stats), 2))
     stats[rows] = np.column_stack([np.ones(len(rows)), regret])
     histogram = bins.histogram(rows, stats)
     splits = bins.splits(histogram, np.sign(bins.categories_of(histogram)[1:].round(9)))
-    counts, left = splits.left
-    too_small = np.minimum(counts, len(rows) - counts) < problem.smallest_leaf - 0.5
-    costs = np.where(
-        too_small, np.inf, np.minimum(left, regret.sum() - left) + problem.price * splits.intricacy
-    )
+    left, paths = splits.left[1], _paths(fork.yes, above) | _paths(fork.no, above)
+    costs = np.minimum(left, regret.sum() - left) + problem.surcharge(splits, len(rows), paths)
     best = int(costs.argmin())
     passed = fork.condition.holds(problem.columns[fork.condition.feature][rows])
     if costs[best] >= regret[passed].sum() + problem.price * fork.intricacy - 1e-6:
@@ -98,7 +107,7 @@ def _best_question(problem: Problem, fork: Fork, rows: Ints, regret: Floats) -> 
     return Fork(condition, yes, no, splits.intricacy[best])
 
 
-def _best_threshold(problem: Problem, fork: Fork, rows: Ints, regret: Floats) -> Fork:
+def _best_threshold(problem: Problem, fork: Fork, rows: Ints, regret: Floats, above: Features) -> Fork:
     condition = fork.condition
     measurement = next(
         c.measurement for c in problem.bins.columns if c.measurement.feature == condition.feature

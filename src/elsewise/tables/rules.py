@@ -33,7 +33,7 @@ def fit_rules(
     max_rules: int | None = None,
     labels: Any = None,
     fit_to: Literal["model", "labels"] = "model",
-    every_class: bool = True,
+    every_class: bool = False,
 ) -> RuleSet:
     """Rules that mimic the model on the reference rows. `labels` are the true ones, one for each such row."""
     check_size(max_depth, max_rules)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Memory
+from scipy.spatial.distance import cdist
 from sklearn import ensemble, neural_network
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -59,6 +60,24 @@ class Case:
         numbers = self.train.select_dtypes("number")
         moves = (rows[numbers.columns] - others[numbers.columns]).abs() / (numbers.max() - numbers.min())
         return moves.reindex(columns=rows.columns).fillna(changed * 1.0)
+
+
+def remoteness(train: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
+    """Each row's mean Gower distance to its five nearest training rows."""
+    numbers = train.select_dtypes("number")
+    codes = {name: pd.Index(train[name].unique()) for name in train if name not in numbers}
+
+    def parts(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        scaled = (table[numbers.columns] - numbers.min()) / (numbers.max() - numbers.min())
+        coded = [np.zeros(len(table)), *(known.get_indexer(table[name]) for name, known in codes.items())]
+        return scaled.fillna(0).to_numpy(), np.column_stack(coded)
+
+    (scaled, coded), (all_scaled, all_coded), nearest = parts(rows), parts(train), []
+    for block in np.array_split(np.arange(len(rows)), len(rows) // 200 + 1):
+        mismatches = cdist(coded[block], all_coded, "hamming") * coded.shape[1]
+        distances = cdist(scaled[block], all_scaled, "cityblock") + mismatches
+        nearest.append(np.partition(distances, 5, axis=1)[:, :5].mean(axis=1))
+    return np.concatenate(nearest) / train.shape[1]
 
 
 def load(folder: Path, table: str, model: str) -> Case:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the table half never pays for torch, nor `--help` for NumPy.
 _HOMES = {
+    "Budget": "search.problem",
     "Change": "results.explanation",
     "Condition": "results.conditions",
     "ElsewiseError": "errors",

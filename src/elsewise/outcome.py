@@ -85,9 +85,10 @@ class Outcome:
     def position(self, label: object) -> int:
         """Where a class stands. A command line can only spell it, so its text matches too."""
         classes = self.classes or ()
-        for names, name in ((classes, label), ([str(known) for known in classes], str(label))):
-            if name in names:
-                return names.index(name)
+        if label in classes:
+            return classes.index(label)
+        if str(label) in (spellings := [str(known) for known in classes]):
+            return spellings.index(str(label))
         raise ElsewiseError(f"The model has no class {label!r}. {suggest(label, classes)}")
 
 
@@ -153,7 +154,9 @@ class Goal:
     def room(self, standing: Ints, outputs: Outputs) -> Floats:
         """How far beyond the cut-off each score lies; with many classes, the lead over the next."""
         if self.span:
-            return np.minimum(outputs.scores[:, -1] - self.span[0], self.span[1] - outputs.scores[:, -1])
+            return np.asarray(
+                np.minimum(outputs.scores[:, -1] - self.span[0], self.span[1] - outputs.scores[:, -1])
+            )
         ours, theirs = self._sides(standing, outputs)
         return ours - theirs
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from elsewise.errors import ElsewiseError
+from elsewise.outcome import Goal
 from elsewise.results.jsonable import jsonable
 from elsewise.results.wording import Wording, fill
 
@@ -34,6 +35,9 @@ class Change:
         return self.statement
 
 
+Passage: TypeAlias = str | tuple[Change, ...]
+
+
 @dataclass(frozen=True)
 class Answer:
     """Changes that were scored together, most important first."""
@@ -55,6 +59,12 @@ class Voice:
 
     wording: Wording = field(default_factory=Wording)
     cutoffs: tuple[float, ...] = ()
+    scored_class: Any = None
+    """With two classes, the one whose score is shown."""
+
+    @classmethod
+    def of(cls, goal: Goal, wording: Wording) -> "Voice":
+        return cls(wording, goal.cutoffs, goal.outcome.label(1) if goal.outcome.binary else None)
 
     def scored(self, outcome: Any, score: float) -> str:
         text = self.wording.score(score, self.cutoffs)
@@ -93,59 +103,65 @@ class Explanation:
         """The explanation in sentences, with at most `top` statements for each answer."""
         if top is not None and top < 1:
             raise ElsewiseError(f"top={top} would show nothing. Give 1 or more.")
-        return "\n".join(self._lines(top))
+        return "\n".join(p if isinstance(p, str) else self._aligned(p) for p in self.passages(top) if p)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**jsonable(self), "text": self.text()}
+        return {**jsonable(self), "changes": jsonable(self.changes), "text": self.text()}
 
     def __str__(self) -> str:
         return self.text()
 
-    def _lines(self, top: int | None) -> Iterator[str]:
+    def passages(self, top: int | None = None) -> Iterator[Passage]:
+        """The sentences and groups of statements, in reading order, for any renderer."""
         wording = self.voice.wording
         if self.score is None:
             yield fill(wording.error, subject=self.subject, cause=self.error)
             return
-        heading = {"subject": self.subject, "scored": self.voice.scored(self.outcome, self.score)}
-        yield fill(getattr(wording, self.status), **heading)
+        scored = self.voice.scored(self.outcome, self.score)
+        yield fill(getattr(wording, self.status), subject=self.subject, scored=scored)
         if self.status == "not_found":
             yield from self._failure(top)
             return
-        if self.why and self.why.changes != self.changes:
+        if self.why and [(c.feature, c.new) for c in self.why.changes] != [
+            (c.feature, c.new) for c in self.changes
+        ]:
             yield from self._answer(self.why, top)
             yield wording.action
         for number, answer in enumerate(self.answers):
             yield from [wording.alternative] if number else []
             yield from self._answer(answer, top)
 
-    def _failure(self, top: int | None) -> Iterator[str]:
+    def _failure(self, top: int | None) -> Iterator[Passage]:
         wording = self.voice.wording
-        if miss := self.nearest_miss:
+        if (miss := self.nearest_miss) and miss.changes:
             yield fill(wording.nearest_miss, scored=self.voice.scored(miss.outcome, miss.score))
-            yield from self._statements(miss.changes[:top])
+            yield miss.changes
         if self.obstacles:
             yield fill(wording.obstacles, obstacles="; ".join(self.obstacles))
         if self.why:
             yield wording.without_policy
             yield from self._answer(self.why, top)
 
-    def _answer(self, answer: Answer, top: int | None) -> Iterator[str]:
+    def _answer(self, answer: Answer, top: int | None) -> Iterator[Passage]:
         wording, count = self.voice.wording, len(answer.changes)
         shown = answer.changes[:top]
-        yield from self._statements(shown)
         if len(shown) < count:
+            yield shown
             closing = wording.cut
         else:
-            yield from (f"  {change}" for change in answer.recomputed)
+            yield shown + answer.recomputed
             closing = {1: wording.changed_one, 2: wording.changed_two}.get(count, wording.changed_many)
         scored = self.voice.scored(answer.outcome, answer.score)
         yield fill(closing, count=count, hidden=count - len(shown), scored=scored)
 
-    def _statements(self, changes: tuple[Change, ...]) -> Iterator[str]:
+    def _aligned(self, changes: tuple[Change, ...]) -> str:
         parts = [change.statement.partition(KEYWORD) for change in changes]
         width = max((len(before) for before, keyword, _ in parts if keyword), default=0)
-        for change, (before, keyword, after) in zip(changes, parts, strict=True):
-            line = f"{before:<{width}}{keyword}{after}" if keyword else before
-            if change.reason:
-                line = fill(self.voice.wording.reason, statement=line, code=change.reason)
-            yield f"  {line}"
+        lines = [
+            f"{before:<{width}}{keyword}{after}" if keyword else before for before, keyword, after in parts
+        ]
+        coded = self.voice.wording.reason
+        return "\n".join(
+            "  " + (fill(coded, statement=line, code=change.reason) if change.reason else line)
+            for change, line in zip(changes, lines, strict=True)
+        )

@@ -40,6 +40,8 @@ class Distribution:
 
     shares: tuple[float, ...]
     edges: tuple[float, ...] = ()
+    ends: tuple[str, str] = ("", "")
+    """The lowest and highest value drawn, as text."""
     categories: tuple[Any, ...] = ()
 
 
@@ -95,7 +97,7 @@ class Explanations(Sequence[Explanation]):
         """The report's drawings as Matplotlib figures: the queue's reasons, and one case."""
         from elsewise.report.counterfactual_figures import figures
 
-        return figures(self, case)
+        return dict(figures(self, case))
 
     def __str__(self) -> str:
         rest = [f"... and {len(self) - _PRINTED:,} more: {self!r}"] if len(self) > _PRINTED else []

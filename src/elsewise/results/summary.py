@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.errors import ElsewiseError
-from elsewise.results.evidence import Share
+from elsewise.results.evidence import Share, percent
 from elsewise.results.explanation import Change, Explanation
 from elsewise.results.jsonable import jsonable
 from elsewise.results.wording import Wording
@@ -58,8 +58,8 @@ class Summary:
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in self.statuses.items())
         lines = [f"{self.overall.cases:,} cases: {counts}."]
-        reasons = [(r.label, _share(r.share), r.typical) for r in self.reasons[:10]]
-        groups = [(str(g.name), f"{g.cases:,}", _share(g.answered), _cost(g)) for g in self.groups]
+        reasons = [(r.label, say_share(r.share), r.typical) for r in self.reasons[:10]]
+        groups = [(str(g.name), f"{g.cases:,}", say_share(g.answered), say_cost(g)) for g in self.groups]
         lines += _table(("reason", "in answers", "typical change"), reasons)
         lines += _table(("group", "cases", "with an answer", "mean cost"), groups)
         return "\n".join(lines)
@@ -120,11 +120,15 @@ def _numbers(*values: Any) -> bool:
     return all(isinstance(value, Real) or hasattr(value, "as_tuple") for value in values)
 
 
-def _share(share: Share) -> str:
-    return f"{share.value:.0%} ({share.interval[0]:.0%} to {share.interval[1]:.0%})" if share.total else "-"
+def say_share(share: Share) -> str:
+    return (
+        "{} ({} to {})".format(share, *(percent(round(end, 9)) for end in share.interval))
+        if share.total
+        else "-"
+    )
 
 
-def _cost(group: Group) -> str:
+def say_cost(group: Group) -> str:
     interval = " ({:.3f} to {:.3f})".format(*group.cost_interval) if group.cost_interval else ""
     return "-" if group.cost is None else f"{group.cost:.3f}{interval}"
 

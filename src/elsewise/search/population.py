@@ -73,7 +73,7 @@ class Population:
 
     def least(self, rank: Floats) -> Ints:
         """For each row, the member of lowest rank."""
-        return self._slots[self.rows, rank[self._slots].argmin(axis=1)]
+        return np.asarray(self._slots[self.rows, rank[self._slots].argmin(axis=1)])
 
     def top(self, rank: Floats, rows: Ints, count: int, *, varied: bool = False) -> Ints:
         """Rows x `count` members of lowest finite rank; if `varied`, each changes other features."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elsewise.arrays import Floats, Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.population import Population
 
@@ -35,7 +35,7 @@ def _roundest(values: Floats, width: Floats) -> Floats:
     """A round number near each value. People read those best, and write their thresholds in them."""
     fine = 10 ** np.floor(np.log10(width))
     coarse = np.round(values / (10 * fine)) * 10 * fine
-    return np.where(np.abs(coarse - values) <= width / 2, coarse, np.round(values / fine) * fine)
+    return np.asarray(np.where(np.abs(coarse - values) <= width / 2, coarse, np.round(values / fine) * fine))
 
 
 def _falls_short(population: Population, answers: Ints, cells: Cells) -> Floats:
@@ -63,7 +63,7 @@ def minimal(population: Population, points: int) -> Ints:
     # An answer with one change is minimal whatever its value, so it can use the first call to shorten.
     lone = population.members.size[answers] == 1
     extra = shortened(population, answers[lone], points)
-    unsure = np.flatnonzero(population.members.size[answers] > 1)
+    unsure: Ints = np.flatnonzero(population.members.size[answers] > 1)
     while len(unsure) or len(extra):
         subsets = space.repair(Candidates.joined([_subsets(population, answers[unsure]), extra]))
         population.admit(subsets)
@@ -72,7 +72,7 @@ def minimal(population: Population, points: int) -> Ints:
     return answers
 
 
-def _take_smaller(population: Population, answers: Ints, tried: Ints, lone: Ints) -> tuple[Ints, Ints]:
+def _take_smaller(population: Population, answers: Ints, tried: Ints, lone: Bools) -> tuple[Ints, Ints]:
     """The answers after taking valid subsets, and the rows whose answer that changed."""
     members = population.members
     current = answers[members.owner[tried]]

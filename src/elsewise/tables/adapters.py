@@ -130,7 +130,7 @@ def _lightgbm(booster: Any) -> Adapter:
 
 def _catboost(model: Any) -> Adapter:
     classes = np.asarray(model.classes_).tolist() or None
-    cutoff = model.get_probability_threshold() if classes and len(classes) == 2 else 0.5
+    cutoff = float(dict(model.get_metadata()).get("binclass_probability_threshold", 0.5))
     how = {"prediction_type": "Probability"} if classes else {}
     return Adapter(
         score=lambda table: model.predict(table, **how),

@@ -122,7 +122,9 @@ class Category(Feature):
 
     def positions(self, frame: pd.DataFrame) -> Floats:
         codes, values = pd.factorize(frame[self.name])
-        return np.array([*(self._places.get(value, np.nan) for value in values.tolist()), MISSING])[codes]
+        return np.asarray(
+            np.array([*(self._places.get(value, np.nan) for value in values.tolist()), MISSING])[codes]
+        )
 
     def position(self, value: Any) -> float:
         if not isinstance(value, Hashable) or value not in self._places:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import narwhals as nw
 import numpy as np
@@ -12,12 +12,14 @@ import pyarrow as pa
 
 from elsewise.errors import ElsewiseError, listed
 
+Library: TypeAlias = Literal["pandas", "numpy", "pyarrow", "polars"]
+
 
 @dataclass(frozen=True)
 class Kind:
     """The library that a table belongs to, with what it takes to rebuild the table's types."""
 
-    library: str
+    library: Library
     types: Any = None
 
     def restore(self, frame: pd.DataFrame) -> Any:

@@ -97,13 +97,13 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
     values = values[np.isfinite(values) & ~np.isin(values, special)]
     if not len(values):
         return Feature(name=column.name, style=style, locked="no plain values")
-    distinct = np.unique(values)
+    distinct, counts = np.unique(values, return_counts=True)
     scale = _scale(values, distinct)
     own_step = Decimal(str(policy.steps[name])) if name in policy.steps else _step(distinct, scale)
     if number_type is int and own_step % 1:
         raise ElsewiseError(f"The step {own_step} does not suit {name!r}, which holds whole numbers.")
     step = max(own_step, _format_step(style.format))
-    repeated = len(distinct) <= _FEW_VALUES and len(values) >= 5 * len(distinct)
+    repeated = len(distinct) <= _FEW_VALUES and np.median(counts) >= 5
     on_steps = np.allclose(distinct / float(step), np.round(distinct / float(step)), rtol=0, atol=1e-6)
     return Number(
         name=column.name,
@@ -115,7 +115,7 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
         rungs=_rungs(values, distinct),
         step=step,
         scale=scale,
-        discrete=repeated and on_steps and name not in policy.steps,
+        discrete=bool(repeated and on_steps and name not in policy.steps),
         special=special,
         type=number_type,
     )

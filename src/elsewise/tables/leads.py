@@ -39,7 +39,7 @@ class Leads:
         gone = np.flatnonzero(limits.movable & limits.may_miss)
         parts = [
             self._slides(own, slides, per_slide),
-            *(self._jumps(standing, feature, per_jump, scan) for feature in jumps),
+            *(self._jumps(standing, feature, per_jump, scan) for feature in jumps.tolist()),
             Moves(gone, np.full((len(own), len(gone)), MISSING), np.zeros(len(gone), int)),
         ]
         feature, value, wave = (

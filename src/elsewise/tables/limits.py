@@ -84,7 +84,9 @@ class Limits:
         limit, features = self.each[feature], np.full(len(value), feature)
         if limit.levels is not None:
             levels = np.sort(limit.levels * direction)
-            return np.append(levels, np.nan)[np.searchsorted(levels, value * direction)] * direction
+            return np.asarray(
+                np.append(levels, np.nan)[np.searchsorted(levels, value * direction)] * direction
+            )
         near = self.snap(features, value)
         slack = 1e-9 * float(limit.step)
         near = np.where(
@@ -98,7 +100,7 @@ class Limits:
         """The share of the reference rows that have each unordered category; 1 for any other value."""
         shares, starts = self._shares
         categorical = ~self.ordered[feature] & np.isfinite(value)
-        return shares[np.where(categorical, starts[feature] + value, -1).astype(int)]
+        return np.asarray(shares[np.where(categorical, starts[feature] + value, -1).astype(int)])
 
     @cached_property
     def _shares(self) -> tuple[Floats, Ints]:
@@ -117,7 +119,7 @@ class Limits:
         above = np.searchsorted(self.levels, key(feature, value))
         upper = self.levels.imag[above]
         lower = np.where(upper == value, upper, self.levels.imag[above - 1])
-        return np.where(value - lower < upper - value, lower, upper)
+        return np.asarray(np.where(value - lower < upper - value, lower, upper))
 
     def _bond(self, link: Link, names: list[str]) -> Bond:
         for name, needs_order in ((link.when, link.moves != "any"), (link.then, True)):

@@ -17,7 +17,7 @@ from elsewise.tables.space import TableSpace
 
 # Models are erratic on categories that few rows have, and such an answer helps nobody. Below this share
 # a category is charged up to this many further change penalties.
-_RARE, _RARE_PENALTIES = 0.01, 4
+_RARE, _RARE_PENALTIES = 0.01, 10
 # A further answer leans away from features that earlier ones used.
 _REUSE = 0.25
 _BINS = 10
@@ -37,7 +37,8 @@ class Distance:
         # Too little to outweigh any real difference: of two equal answers, the commoner wins.
         jumps += 1e-9 * (1 - share)
         if self.space.taken.size:
-            jumps += _REUSE * self.space.taken.any(axis=1)[candidates.owner[cells.candidate], cells.feature]
+            used = np.asarray(self.space.taken.any(axis=1))
+            jumps += _REUSE * used[candidates.owner[cells.candidate], cells.feature]
         return candidates.total(jumps), candidates.total(slides)
 
     def plain(self, candidates: Candidates) -> Floats:
@@ -86,7 +87,7 @@ class Similarity:
         return _Unlikeness(space, self)
 
     def regret(self, support: Floats) -> Floats:
-        return self.prediction * np.abs(self.wanted - support) / max(self.wanted, 1 - self.wanted)
+        return np.asarray(self.prediction * np.abs(self.wanted - support) / max(self.wanted, 1 - self.wanted))
 
     def importance(self, population: Population, answers: Any, space: TableSpace) -> Floats:
         """How often a feature differs, over its number of values, with numbers in at most ten bins."""
@@ -94,7 +95,7 @@ class Similarity:
         values = [
             len(f.categories) if isinstance(f, Category) else min(len(f.rungs), _BINS) for f in features
         ]
-        return change_rates(population, answers) / np.array(values)
+        return np.asarray(change_rates(population, answers) / np.array(values))
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class _Unlikeness:
 
     @cached_property
     def _own(self) -> Floats:
-        return np.nan_to_num((self.space.origin - self._floor) / self.space.limits.scale)
+        return np.asarray(np.nan_to_num((self.space.origin - self._floor) / self.space.limits.scale))
 
 
 Objective = LeastCost | Similarity

@@ -75,5 +75,5 @@ def _is_categorical(feature: Number | Category) -> bool:
 
 
 def _commonest(positions: Floats, most: int) -> Any:
-    values, counts = np.unique(positions[~np.isnan(positions)], return_counts=True)
+    values, counts = np.unique(positions[np.isfinite(positions)], return_counts=True)
     return values[np.argsort(-counts, kind="stable")[:most]]

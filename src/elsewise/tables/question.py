@@ -65,7 +65,7 @@ class Question:
 
     @cached_property
     def voice(self) -> Voice:
-        return Voice(self.reference.policy.wording, self.goal.cutoffs)
+        return Voice.of(self.goal, self.reference.policy.wording)
 
     @property
     def chunk_rows(self) -> int:

@@ -137,7 +137,7 @@ class Reader:
             own = range(len(classes))
         places = {label: place for place, label in enumerate(own)}
         codes, distinct = pd.factorize(labels)
-        return np.array([*(places.get(label, -1) for label in distinct.tolist()), -1])[codes]
+        return np.asarray(np.array([*(places.get(label, -1) for label in distinct.tolist()), -1])[codes])
 
 
 def _are_shares(scores: Any) -> bool:

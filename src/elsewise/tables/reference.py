@@ -1,6 +1,7 @@
 """Everything that is learned once from the model and the reference rows."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -93,4 +94,6 @@ def _distribution(feature: Number | Category, positions: Any) -> Distribution:
     width = np.ceil(span / step / _BARS) * step
     edges = low - step / 2 + width * np.arange(np.ceil(span / width) + 1)
     counts, _ = np.histogram(positions[np.isfinite(positions)], edges)
-    return Distribution(tuple((counts / len(positions)).tolist()), edges=tuple(edges.tolist()))
+    style = replace(feature.style, terms=())
+    ends = style.say(low), style.say(low + span - step)
+    return Distribution(tuple((counts / len(positions)).tolist()), tuple(edges.tolist()), ends)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from elsewise import store
 from elsewise.errors import ElsewiseError, listed
 from elsewise.tables.explainer import TableExplainer
-from elsewise.tables.frames import Kind
+from elsewise.tables.frames import Kind, Library
 from elsewise.tables.policy import Policy
 
 _TAGGED: dict[str, Any] = {"decimal": Decimal, "datetime": pd.Timestamp, "date": date.fromisoformat}
@@ -24,7 +24,7 @@ class _Settings(BaseModel):
     seed: int
     classes: list[Any] | None
     policy: dict[str, Any]
-    library: Literal["pandas", "numpy", "pyarrow", "polars"]
+    library: Library
     numpy_dtype: str | None
     columns: list[Any]
     storage: list[Literal["json", "arrow", "pandas"]]

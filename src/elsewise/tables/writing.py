@@ -22,7 +22,8 @@ class Writer:
 
     def frame(self, candidates: Candidates) -> tuple[pd.DataFrame, Bools]:
         """The table, and for each candidate whether its derived columns stay within their data's range."""
-        cells, columns = candidates.cells, {}
+        cells = candidates.cells
+        columns: dict[Hashable, Any] = {}
         order = np.argsort(cells.feature.astype(np.int16), kind="stable")
         features, starts = np.unique(cells.feature[order], return_index=True)
         for feature, chosen in zip(features, np.split(order, starts[1:]), strict=False):

@@ -16,6 +16,7 @@ from elsewise.errors import ElsewiseError, listed, suggest
 from elsewise.results.explanations import Explanations
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.policy import Policy
+from elsewise.tables.schema import with_categories
 from elsewise.tables.starter import starter_policy
 
 _ID = re.compile(r"(?i:(.*[\W_])?(id|uuid|key|ref|reference))|.*[a-z](Id|ID)")
@@ -41,6 +42,9 @@ def build(setup: Setup, model: Any) -> tuple[TableExplainer, pd.DataFrame]:
         raise ElsewiseError(
             f"--label names {setup.files.label!r}, which the model takes as a feature. Name the outcome."
         )
+    for name, values in expected.items():
+        if values is not None and values.dtype == "category":
+            table[name] = with_categories(table[name], values.dtype)
     if type(model).__module__.startswith(("lightgbm", "onnxruntime")):
         # These rewrite "hours per week" as "hours_per_week". Policies and answers use the file's name.
         written = table.attrs["written_as"]

@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -36,11 +37,12 @@ def _harmless(text: object) -> str:
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Show the library's steps and log messages for the length of a command."""
+    """Show the library's steps, warnings and log messages for the length of a command."""
     logger, handler = logging.getLogger("elsewise"), _Remarks()
     logger.addHandler(handler)
     try:
-        with shown_by(_step):
+        with shown_by(_step), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where: remark(f"Warning: {message}")
             yield
     finally:
         logger.removeHandler(handler)

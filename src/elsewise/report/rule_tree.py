@@ -53,7 +53,7 @@ def _leaf(axes: Axes, rules: RuleSet, at: int, x: float, y: float) -> None:
     _box(axes, x, y, _LEAF, _ROW - 0.14, wash(shade), shade)
     title = shorten(f"{rule.name} · {rule_text.outcome(rule.outcome)}", 25, placeholder="…")
     axes.text(x + 0.12, y - 0.09, title, va="center", fontweight="bold")
-    axes.text(x + 0.12, y + 0.12, rule_text.support(rule, rules.noun).strip(), va="center", fontsize=8)
+    axes.text(x + 0.12, y + 0.12, rule_text.support(rule, rules.noun), va="center", fontsize=8)
 
 
 def _box(axes: Axes, x: float, y: float, width: float, height: float, face: str, edge: str) -> None:

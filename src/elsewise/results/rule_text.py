@@ -1,6 +1,7 @@
 """A rule set in sentences: the verdict, and a line for each rule."""
 
 from dataclasses import dataclass
+from math import ceil, floor
 from typing import TYPE_CHECKING, Literal
 
 from elsewise.errors import listed
@@ -19,7 +20,7 @@ _HEADLINES: dict[Grade, str] = {
     "unproven": "These rules are unproven",
 }
 _FEWEST_CASES = 20
-_WIDEST_ALIGNED = 100
+_WIDEST_ALIGNED = 80
 
 
 @dataclass(frozen=True)
@@ -84,24 +85,32 @@ def _judge_classes(rules: "RuleSet", cases: str) -> tuple[Grade, str]:
 
 def describe(rules: "RuleSet") -> str:
     """The verdict first, so that a poor fit cannot be overlooked."""
-    sentences = [f"{rule.name:<{len(rules[-1].name)}}  {rule}" for rule in rules]
-    width = max(map(len, sentences))
-    gap = "" if width <= _WIDEST_ALIGNED else "\n" + " " * len(rules[-1].name)
-    lines = [
-        f"{sentence if gap else sentence.ljust(width + 1)}{gap}  {support(rule, rules.noun)}"
-        for sentence, rule in zip(sentences, rules, strict=True)
-    ]
-    remarks = [*_accuracy(rules), *_concepts(rules)]
-    return "\n".join([str(rules.verdict), *rules.notes, "", *lines, *([""] if remarks else []), *remarks])
+    remarks = "\n".join([*_accuracy(rules), *_concepts(rules)])
+    parts = ["\n".join([str(rules.verdict), *rules.notes]), _listing(rules), remarks]
+    return "\n\n".join(filter(None, parts))
 
 
-def support(rule: "Rule", noun: str) -> str:
+def _listing(rules: "RuleSet") -> str:
+    """A line for each rule where they are short, and otherwise a line for each condition."""
+    indent = len(rules[-1].name) + 2
+    width = max(len(str(rule)) for rule in rules)
+    if width <= _WIDEST_ALIGNED:
+        return "\n".join(f"{r.name:<{indent}}{r!s:<{width}}   {support(r, rules.noun, 4)}" for r in rules)
+    margin = "\n" + " " * indent
+    return "\n\n".join(
+        f"{rule.name:<{indent}}IF   {f'{margin}AND  '.join(map(str, rule.conditions))}"
+        f"{margin}THEN {outcome(rule.outcome)}   ({support(rule, rules.noun)})"
+        for rule in rules
+    )
+
+
+def support(rule: "Rule", noun: str, width: int = 0) -> str:
     """How much of the held-out data a rule covers, and how well."""
     evidence = rule.evidence
     if not evidence.coverage.hits:
         return f"no held-out {noun}"
     fit = f"agrees {evidence.agreement}" if evidence.error is None else f"off by {amount(evidence.error)}"
-    return f"{evidence.coverage!s:>4} of {noun}, {fit}"
+    return f"{evidence.coverage!s:>{width}} of {noun}, {fit}"
 
 
 def _concepts(rules: "RuleSet") -> list[str]:
@@ -139,9 +148,9 @@ def record(rule: "Rule") -> dict[str, Label | None]:
 
 
 def span(share: Share, digits: int = 1) -> str:
-    """A share's 95% interval."""
-    low, high = share.interval
-    return f"{percent(low, digits)} to {percent(high, digits)}"
+    """A share's 95% interval, rounded outwards."""
+    (low, high), steps = share.interval, 100 * 10**digits
+    return f"{floor(low * steps) / steps:.{digits}%} to {ceil(high * steps) / steps:.{digits}%}"
 
 
 def outcome(value: Label) -> str:

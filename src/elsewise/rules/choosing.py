@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import sqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -92,7 +93,7 @@ def _width(problem: Problem, effort: float) -> int:
     """How many splits to try at each of two levels."""
     bins = problem.bins
     work = len(problem.rows) * len(bins.columns) / 2 + 20 * len(bins.owner) * problem.goal.stats.shape[1]
-    return round((effort * float(np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES))) ** 0.5 / 2)
+    return round(sqrt(effort * np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES)) / 2)
 
 
 def _best_on(problem: Problem, rows: Ints, by_size: dict[int, Tree], wanted: Wanted) -> Tree:

@@ -132,7 +132,7 @@ def _among(column: Column, values: list[Any]) -> Bools:
 
 def _quartiles(values: Column) -> list[float]:
     values = values[np.isfinite(values)]
-    if len(values) < 10 * _BARS_PER_SIDE:
+    if len(values) < 5 * _BARS_PER_SIDE:
         return []
     around = (
         np.quantile(values, [level - 0.08, level + 0.08], method="lower") for level in (0.25, 0.5, 0.75)
@@ -141,6 +141,8 @@ def _quartiles(values: Column) -> list[float]:
 
 
 def _range_name(measurement: Measurement, low: float | None, high: float | None) -> str:
+    if len(measurement.unit) > len("{} km"):
+        measurement = replace(measurement, unit="{}")
     if low is None:
         return "known" if high is None else f"up to {measurement.number(high)}"
     if high is None:

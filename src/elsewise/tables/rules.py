@@ -52,8 +52,9 @@ def fit_rules(
     seen = np.concatenate([parts.fit, parts.validation])
     copies = min(_ENOUGH_ROWS // max(len(seen), 1) - 1, _MOST_BLENDS_PER_ROW)
     measurements = [each for feature in features for each in _measurements(feature, data)]
+    varies = len(np.unique(answers[seen])) > 1
     # Blending would part a derived column from the columns that it is computed from.
-    if copies > 0 and len(seen) > 1 and measurements and fit_to == "model" and not explainer.policy.derived:
+    if copies > 0 and varies and measurements and fit_to == "model" and not explainer.policy.derived:
         blends, sources = blended_rows(explainer, seen, copies, random)
         more, failed = answers_for(blends)
         parts = _with_blends(parts, len(data) + np.flatnonzero(~failed), sources[~failed])

@@ -1,4 +1,7 @@
-"""What a model remembers of its training table, which tells us how to read a file for it."""
+"""What a model remembers of its training table, which tells us how to read a file for it.
+
+A file alone cannot say whether 1 is the number or the text, and an encoder would ignore the wrong one.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,23 +14,39 @@ from elsewise.tables.adapters import adapt
 
 # What boosters call the columns of an array.
 _NUMBERED = re.compile(r"(Column_|f)?\d+")
+_NUMBERS, _TEXT = pd.Series([0.0]), pd.Series([""])
+
+Known = dict[Any, pd.Series]
 
 
 def expected_by(model: Any) -> Expected:
-    """The model's columns, with their categories where an encoder lists them. Empty if it knows no names.
+    """The model's columns, with what it knows of their values. Empty if it knows no names.
 
-    The file alone cannot say whether 1 is the number or the text, and an encoder would ignore the wrong one.
+    Values of dtype `category` mean that the model needs that very dtype.
     """
-    scaled = [part for part in _parts(model) if hasattr(part, "scale_")]
-    known = {name: pd.Series([0.0]) for part in scaled for name in getattr(part, "feature_names_in_", ())}
-    known |= _onnx_types(model)
-    known |= {
+    names = _names(model)
+    if not names:
+        return {}
+    known = _from_scikit_learn(model) | _from_onnx(model) | _from_boosters(model, names)
+    return {name: known.get(name) for name in names}
+
+
+def _names(model: Any) -> list[Any]:
+    if hasattr(model, "get_inputs"):
+        inputs = model.get_inputs()
+        return [each.name for each in inputs] if len(inputs) > 1 else []
+    columns = adapt(model).columns if model is not None else None
+    return [] if columns is None or all(map(_NUMBERED.fullmatch, map(str, columns))) else list(columns)
+
+
+def _from_scikit_learn(model: Any) -> Known:
+    named = [part for part in _parts(model) if hasattr(part, "feature_names_in_")]
+    scaled = {name: _NUMBERS for part in named if hasattr(part, "scale_") for name in part.feature_names_in_}
+    return scaled | {
         name: pd.Series(categories)
-        for part in _parts(model)
-        if hasattr(part, "categories_") and hasattr(part, "feature_names_in_")
-        for name, categories in zip(part.feature_names_in_, part.categories_, strict=False)
+        for part in named
+        for name, categories in zip(part.feature_names_in_, getattr(part, "categories_", ()), strict=False)
     }
-    return {name: known.get(name) for name in _names(model)}
 
 
 def _parts(model: Any) -> Iterator[Any]:
@@ -39,14 +58,36 @@ def _parts(model: Any) -> Iterator[Any]:
             yield from _parts(part)
 
 
-def _onnx_types(model: Any) -> dict[Any, pd.Series]:
+def _from_onnx(model: Any) -> Known:
     inputs = model.get_inputs() if hasattr(model, "get_inputs") else []
-    return {each.name: pd.Series([""] if "string" in each.type else [0.0]) for each in inputs}
+    return {each.name: _TEXT if "string" in each.type else _NUMBERS for each in inputs}
 
 
-def _names(model: Any) -> list[Any]:
-    if hasattr(model, "get_inputs"):
-        inputs = model.get_inputs()
-        return [each.name for each in inputs] if len(inputs) > 1 else []
-    columns = adapt(model).columns if model is not None else None
-    return [] if columns is None or all(map(_NUMBERED.fullmatch, map(str, columns))) else list(columns)
+def _from_boosters(model: Any, names: list[Any]) -> Known:
+    if hasattr(model, "get_cat_feature_indices"):
+        return {names[at]: _TEXT for at in model.get_cat_feature_indices()}
+    booster = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
+    if stored := getattr(booster, "pandas_categorical", None):
+        places = sorted(
+            booster.params.get("categorical_feature") or booster.params.get("categorical_column") or ()
+        )
+        categories = (
+            dict(zip((names[at] for at in places), stored, strict=False))
+            if len(places) == len(stored)
+            else {}
+        )
+    elif "c" in (getattr(booster, "feature_types", None) or ()):
+        categories = _xgboost_categories(booster, names)
+    else:
+        categories = {}
+    return {name: pd.Series(pd.Categorical(values, values)) for name, values in categories.items()}
+
+
+def _xgboost_categories(booster: Any, names: list[Any]) -> dict[Any, list[Any]]:
+    """XGBoost has stored them since 3.1. For an older model, a Parquet file must bring them."""
+    stored = booster.get_categories(export_to_arrow=True) if hasattr(booster, "get_categories") else None
+    if stored is None or stored.empty():
+        return {}
+    return {
+        name: values.to_pylist() for name, (_, values) in zip(names, stored.to_arrow(), strict=True) if values
+    }

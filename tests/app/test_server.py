@@ -1,0 +1,132 @@
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+import elsewise as ew
+
+# A model that waits while the file `hold` exists, so that a test can fill the queue.
+WRAPPER = """
+import pathlib, time
+from elsewise.app.files.models import load_model
+inner = load_model("model.skops")
+def model(rows):
+    while pathlib.Path("hold").exists():
+        time.sleep(0.01)
+    return inner.predict_proba(rows)
+"""
+
+
+@contextmanager
+def serving(folder, options):
+    command = [sys.executable, "-m", "elsewise", "serve", "saved", "--port", "0", *options.split()]
+    log = folder / "server.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process,
+    ):
+        try:
+            while "Listening on" not in log.read_text():
+                assert process.poll() is None, log.read_text()
+                time.sleep(0.05)
+            url = log.read_text().partition("Listening on ")[2].split()[0]
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+                yield client
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def folder(fraud, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    (folder / "model.skops").write_bytes((fraud.folder / "model.skops").read_bytes())
+    (folder / "wrapper.py").write_text(WRAPPER)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def explainer(fraud, folder):
+    explainer = ew.TableExplainer(fraud.model.predict_proba, fraud.features, classes=["legit", "scam"])
+    explainer.save(folder / "saved")
+    return explainer
+
+
+@pytest.fixture(scope="module")
+def client(folder, explainer):
+    with serving(folder, "--model wrapper:model --max-rows 8 --max-megabytes 0.05 --max-waiting 2") as client:
+        yield client
+
+
+@pytest.fixture
+def rows(fraud):
+    return fraud.queue.to_dict("records")
+
+
+def test_answers_equal_the_librarys(client, explainer, fraud, rows):
+    reply = client.post("/explain", json={"rows": rows, "target": "legit", "threshold": 0.3, "count": 2})
+    own = explainer.explain(fraud.queue.reset_index(drop=True), "legit", threshold=0.3, count=2)
+    assert reply.json() == json.loads(own.to_json())
+    assert ew.RuleSet.from_json(client.get("/rules?max_depth=1").text) == explainer.rules(max_depth=1)
+    assert client.base_url.host == "127.0.0.1"
+
+
+def test_the_schema_has_the_real_columns(client, fraud):
+    row = client.get("/openapi.json").json()["components"]["schemas"]["Row"]
+    assert row["required"] == list(fraud.features)
+    assert "Utrecht" in row["properties"]["city"]["examples"]
+
+
+def test_a_bad_row_fails_alone_and_is_not_logged(client, folder, rows):
+    lacking = {name: value for name, value in rows[1].items() if name != "rent"}
+    batch = [{**rows[0], "photos": "SECRET"}, lacking, 7, rows[2], {**rows[3], "size": 41.5, "city": "Delft"}]
+    cases = client.post("/explain", json={"rows": batch}).json()["cases"]
+    assert [case["status"] for case in cases] == ["error", "error", "error", "found", "found"]
+    assert ("'photos'" in cases[0]["error"], "'rent'" in cases[1]["error"]) == (True, True)
+    assert (
+        cases[3]["answers"] == client.post("/explain", json={"rows": [rows[2]]}).json()["cases"][0]["answers"]
+    )
+    assert client.post("/explain", json={"rows": [7]}).json()["cases"][0]["status"] == "error"
+    assert "SECRET" not in (folder / "server.log").read_text()
+
+
+def test_bad_requests_are_refused_with_the_cause(client, rows):
+    replies = {
+        "Did you mean 'legit'": client.post("/explain", json={"rows": rows, "target": "legti"}),
+        "body.count": client.post("/explain", json={"rows": rows, "count": 10**6}),
+        "limit is 8": client.post("/explain", json={"rows": rows * 2}),
+        "50,000 bytes": client.post("/explain", content=b" " * 60_000),
+        "Send less": client.post("/explain", content=iter([b" " * 30_000] * 2)),
+        "only to localhost": client.get("/rules", headers={"host": "elsewhere.test"}),
+    }
+    assert [reply.status_code for reply in replies.values()] == [422, 422, 413, 413, 413, 403]
+    assert all(cause in reply.json()["detail"] for cause, reply in replies.items())
+
+
+def test_a_full_queue_refuses_at_once_and_recovers(client, folder, rows):
+    (folder / "hold").touch()
+    with ThreadPoolExecutor(3) as pool:
+        replies = [pool.submit(client.post, "/explain", json={"rows": rows[:1]}) for _ in range(3)]
+        while not any(reply.done() for reply in replies):
+            time.sleep(0.01)
+        health = client.get("/health").json()
+        (folder / "hold").unlink()
+    assert health == {"status": "ok"}
+    assert sorted(reply.result().status_code for reply in replies) == [200, 200, 503]
+
+
+def test_a_token_guards_all_but_health(folder, explainer, rows, monkeypatch):
+    monkeypatch.setenv("ELSEWISE_TOKEN", "open-sesame")
+    with serving(folder, "--model wrapper:model") as client:
+        assert [client.get(path).status_code for path in ("/health", "/rules", "/openapi.json")] == [
+            200,
+            401,
+            401,
+        ]
+        for token, status in (("open", 401), ("open-sesame", 200)):
+            headers = {"authorization": f"Bearer {token}"}
+            assert client.post("/explain", json={"rows": rows}, headers=headers).status_code == status

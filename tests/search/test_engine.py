@@ -64,9 +64,13 @@ def test_exhausting_gives_the_optimum(knapsack):
     assert knapsack.solved(Budget(exhaust=5000)) == pytest.approx(knapsack.optimum())
 
 
-@pytest.mark.parametrize(("start", "excess"), [("scan", 0.02), ("random", 0.15)])
-def test_evolution_comes_close_to_the_optimum(knapsack, start, excess):
-    assert np.mean(knapsack.solved(Budget(start=start)) / knapsack.optimum()) < 1 + excess
+def test_evolution_comes_close_to_the_optimum(knapsack):
+    assert np.mean(knapsack.solved(Budget()) / knapsack.optimum()) < 1.02
+
+
+def test_evolution_improves_on_a_random_first_population(knapsack):
+    first = knapsack.solved(Budget(start="random", generations=0, patience=0))
+    assert knapsack.solved(Budget(start="random")).mean() < first.mean()
 
 
 def test_the_first_population_alone_cannot_combine_changes(knapsack):

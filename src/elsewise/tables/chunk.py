@@ -114,7 +114,16 @@ class _Chunk:
         if not len(rows):
             return {}
         space, objective = self._space(terms, rows, taken, hint), self.question.objective
-        judge = Judge(self.reference.model, self.goal, objective, space, self.writer, rows, self.spent)
+        judge = Judge(
+            self.reference.model,
+            self.reference.neighbours,
+            self.goal,
+            objective,
+            space,
+            self.writer,
+            rows,
+            self.spent,
+        )
         own = Verdicts.of(self.goal, space.standing, self.outputs[rows])
         # Identifiers and other locked columns have no say, so that equal cases get equal answers.
         unlocked = [not feature.locked for feature in self.reference.schema.searched]

@@ -4,22 +4,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elsewise.arrays import Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Verdicts
 from elsewise.tables.model import Model
+from elsewise.tables.neighbours import Neighbours
 from elsewise.tables.objectives import Objective
 from elsewise.tables.space import TableSpace
 from elsewise.tables.writing import Writer
 
 # A score that varies with the batch must clear the cut-off by this many times the variation that was seen.
 _NOISE_MARGIN = 16
+_ODD_PENALTIES = 30
 
 
 @dataclass(frozen=True)
 class Judge:
     model: Model
+    neighbours: Neighbours
     goal: Goal
     objective: Objective
     space: TableSpace
@@ -39,7 +42,24 @@ class Judge:
         valid, slack = both.valid[:count].copy(), both.slack[:count].copy()
         padded = props.candidate[both.valid[count:]]
         valid[padded], slack[padded] = False, np.nan
-        return Verdicts(both.outputs[:count], valid, slack, both.regret[:count])
+        return Verdicts(
+            both.outputs[:count], valid, slack, both.regret[:count] + self._oddness(candidates, valid)
+        )
+
+    def _oddness(self, candidates: Candidates, valid: Bools) -> Floats:
+        """A charge for a change of category that leads away from the data, where numbers only nudge a row."""
+        space, oddness = self.space, np.zeros(len(candidates))
+        chosen = np.flatnonzero(
+            valid & (candidates.total(1.0 * ~space.limits.ordered[candidates.cells.feature]) > 0)
+        )
+        owners, owner = np.unique(candidates.owner[chosen], return_inverse=True)
+        genes, own = candidates.genes[chosen], space.own[owners]
+        added = (
+            self.neighbours.excess(np.where(np.isnan(genes), own[owner], genes))
+            - self.neighbours.excess(own)[owner]
+        )
+        oddness[chosen] = _ODD_PENALTIES * space.limits.policy.change_penalty * np.clip(added, 0, 1)
+        return oddness
 
     def score(self, candidates: Candidates) -> Verdicts:
         owner = self.rows[candidates.owner]

@@ -52,10 +52,9 @@ class Leads:
         """Reference rows that meet the goal: the nearest, above all in what is frozen, and the surest."""
         sample = self._neighbours.sample
         guides = np.full((len(own), _NEAR_GUIDES + _SURE_GUIDES, own.shape[1]), np.nan)
-        weight = np.where(self._limits.movable, 1.0, 3.0)
         for kind in np.unique(standing):
             rows, valid = standing == kind, self._lead(kind).valid
-            near = self._neighbours.nearest(own[rows], valid, weight, _NEAR_GUIDES)
+            near = self._neighbours.nearest(own[rows], valid, ~self._limits.movable, _NEAR_GUIDES)
             guides[rows, : near.shape[1]] = sample[near]
             guides[rows, _NEAR_GUIDES : _NEAR_GUIDES + min(_SURE_GUIDES, len(valid))] = sample[
                 valid[:_SURE_GUIDES]

@@ -57,6 +57,7 @@ def explain_files(setup: Setup, question: Question, output: OutputOptions) -> bo
     _require(model)
     options: dict[str, Any] = {"target": _target(question.target), "threshold": setup.model.threshold}
     if image_jobs.are_images(question.data, model, setup.files):
+        _refuse_table_options(setup, question)
         explainer: Any = image_jobs.build(setup, model)
         cases, groups, noun = image_jobs.image_source(question.data, setup.files), None, "image"
     else:
@@ -72,7 +73,11 @@ def explain_files(setup: Setup, question: Question, output: OutputOptions) -> bo
     )
 
     def frame() -> pd.DataFrame:
-        return table_jobs.with_answers(queue, result) if noun == "row" else result.to_frame().reset_index()
+        return (
+            table_jobs.with_answers(queue, result)
+            if noun == "row"
+            else result.to_frame().reset_index(names="image")
+        )
 
     for path in output.out:
         write(path, frame, html=lambda: result.to_html(by=groups), json=result.to_json)
@@ -122,6 +127,13 @@ def _prepare(setup: Setup, output: OutputOptions, formats: Sequence[str], data: 
 def _require(model: Any) -> None:
     if model is None:
         raise ElsewiseError("--model is missing. Name the model to explain, as in --model fraud.skops.")
+
+
+def _refuse_table_options(setup: Setup, question: Question) -> None:
+    given = {"policy": setup.policy, "count": question.count != 1, "effort": question.effort != "default"}
+    given |= {"why": question.why, "margin": question.margin != 0, "by": question.by is not None}
+    for name in filter(given.get, given):
+        raise ElsewiseError(f"--{name} is for tables, and {question.data} holds images. Leave it out.")
 
 
 def _target(text: str | None) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from elsewise.arrays import Ints
 from elsewise.rules.goals import Classes
 from elsewise.rules.growing import Fork, Frontier, Problem, Tree, grow, regrow
-from elsewise.rules.refining import answers, cost, leaves, losses, nodes, polish, refine
+from elsewise.rules.refining import answers, cost, leaves, nodes, polish, refine
 
 # What one more rule must gain on validation, as a share of the loss of having no rules.
 _PRICE_OF_RULE = 0.003
@@ -68,7 +68,7 @@ def _search(problem: Problem, effort: float) -> dict[int, Tree]:
             if hopeful and sampled and tree not in tried:
                 tried.add(tree)
                 better = polish(problem, refine(problem, tree))
-                entry, size = (cost(problem, better), better), len(leaves(better))
+                entry, size = (cost(problem, better, problem.rows), better), len(leaves(better))
                 found[size] = min(found.get(size, entry), entry, key=lambda each: each[0])
 
     tried: set[Tree] = set()
@@ -97,13 +97,11 @@ def _width(problem: Problem, effort: float) -> int:
 
 
 def _best_on(problem: Problem, rows: Ints, by_size: dict[int, Tree], wanted: Wanted) -> Tree:
-    price = _PRICE_OF_RULE * problem.root_loss * len(rows) / len(problem.rows)
+    price = _PRICE_OF_RULE * problem.root_loss
 
     def rank(size: int) -> tuple[int, float]:
         tree = by_size[size]
-        return len(_unanswered(problem, tree, wanted)), float(
-            losses(problem, tree, rows).sum()
-        ) + price * size
+        return len(_unanswered(problem, tree, wanted)), cost(problem, tree, rows) + price * size
 
     return by_size[min(by_size, key=rank)]
 

@@ -7,6 +7,7 @@ the most promising splits is judged by the best trees that can be grown beneath 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 from typing import TypeAlias
 
 import numpy as np
@@ -55,7 +56,8 @@ class Problem:
 
     @property
     def price(self) -> float:
-        return _PRICE_OF_INTRICACY * self.root_loss
+        """With few rows a gain may well be chance, so it must be larger."""
+        return max(_PRICE_OF_INTRICACY * self.root_loss, sqrt(max(self.root_loss, 0)) / 3)
 
     @property
     def smallest_leaf(self) -> int:

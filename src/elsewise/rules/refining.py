@@ -49,10 +49,10 @@ def losses(problem: Problem, tree: Tree, rows: Ints) -> Floats:
     return replace(problem.goal, stats=problem.goal.stats[rows]).row_losses(answers(problem, tree, rows))
 
 
-def cost(problem: Problem, tree: Tree) -> float:
-    """The loss on the fitted rows, plus the price of conditions that are hard to read."""
+def cost(problem: Problem, tree: Tree, rows: Ints) -> float:
+    """The loss on some rows, scaled to the fitted ones, plus the price of hard-to-read conditions."""
     intricacy = sum(node.intricacy for node in nodes(tree) if isinstance(node, Fork))
-    return float(losses(problem, tree, problem.rows).sum()) + problem.price * intricacy
+    return float(losses(problem, tree, rows).mean()) * len(problem.rows) + problem.price * intricacy
 
 
 def nodes(tree: Tree) -> Iterator[Tree]:

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 from elsewise import progress
 from elsewise.arrays import Floats
 
-_SIDE = 192
+_SIDE = 160
 _Y, _X = np.mgrid[:_SIDE, :_SIDE] / _SIDE
 
 
@@ -65,7 +65,7 @@ def _steel(random: np.random.Generator, place: np.ndarray, to_edge: Floats) -> F
     rings = np.interp(abs(place), np.linspace(0, 1, 70), random.normal(0, 0.018, 70))
     sheen = 0.13 * np.cos(2 * (np.angle(place) - random.uniform(0, np.pi)))
     height = np.clip(to_edge, 0, 0.035) + np.clip(0.46 - abs(place), 0, 0.03)
-    grey = 0.64 + rings + sheen + 17 * np.sum(np.gradient(height), axis=0) + 0.008 * _grain(random, 0.6)
+    grey = 0.64 + rings + sheen + 14 * np.sum(np.gradient(height), axis=0) + 0.008 * _grain(random, 0.6)
     return np.asarray(grey[..., None] * np.array([0.98, 1.0, 1.04]))
 
 
@@ -80,9 +80,9 @@ def _crack(random: np.random.Generator, centre: complex, to_rim: complex) -> Flo
             pen.line(ends.view(float).tolist(), fill=255, width=round(2 + width * (1 - at / steps)))
         return list(points)
 
-    trunk = run(centre + to_rim, -0.06 * to_rim, 13, 10)
+    trunk = run(centre + to_rim, -0.06 * to_rim, 13, 8.5)
     for side in (-1, 1, -1, 1):
-        run(trunk[random.integers(2, 10)], -0.05 * to_rim * np.exp(1.1j * side), 7, 5)
+        run(trunk[random.integers(2, 10)], -0.05 * to_rim * np.exp(1.1j * side), 7, 4)
     return np.asarray(np.asarray(mask.reduce(3)) / 255)
 
 

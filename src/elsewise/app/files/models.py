@@ -10,6 +10,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from elsewise import store
 from elsewise.errors import ElsewiseError, listed, require_extra
 from elsewise.loading import load
 
@@ -47,8 +48,13 @@ def load_model(name: str, trust: bool = False, weights: Path | None = None) -> A
     if weights is not None:
         return _timm(name, weights)
     if path.is_dir():
+        if store.load(path).kind == "table":
+            raise ElsewiseError(
+                f"{path} holds a table explainer, which has no model in it. Name the model's file."
+            )
         require_extra("vision", "torch", "timm")
-        return load(path)
+        saved = load(path)
+        return saved.model if hasattr(saved, "explain") else saved
     if path.is_file():
         with _blaming(f"{path} could not be loaded as a model"):
             return _from_file(path, trust)

@@ -1,0 +1,101 @@
+"""What a request costs beyond the library call, and how the server holds up under load.
+
+pip install psutil
+python benchmarks/app/server.py
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+import httpx
+import psutil
+import skops.io
+
+import elsewise as ew
+from elsewise.app.demo.listings import make_listings, train_model
+
+
+def milliseconds(call, *arguments, **options):
+    started = time.perf_counter()
+    call(*arguments, **options)
+    return 1000 * (time.perf_counter() - started)
+
+
+def overhead(url, explainer, queue):
+    """Library and server take turns on each row, so that both meet the same noise."""
+    library, served = [], []
+    with httpx.Client(base_url=url, trust_env=False) as client:
+        for at, record in enumerate(queue.to_dict("records")):
+            library.append(milliseconds(explainer.explain, queue.iloc[[at]], "legit"))
+            served.append(milliseconds(client.post, "/explain", json={"rows": [record], "target": "legit"}))
+    extra = median(request - call for request, call in zip(served, library, strict=True))
+    print(
+        f"One row, median of {len(queue)}: library {median(library):.1f} ms, request {median(served):.1f} ms"
+    )
+    print(f"A request takes {extra:.1f} ms more")
+
+
+def load(url, server, queue, clients, seconds):
+    deadline = time.monotonic() + seconds
+
+    def client():
+        statuses = Counter()
+        with httpx.Client(base_url=url, timeout=60, trust_env=False) as session:
+            for record in cycle(queue.to_dict("records")):
+                if time.monotonic() > deadline:
+                    return statuses
+                statuses[session.post("/explain", json={"rows": [record]}).status_code] += 1
+
+    with ThreadPoolExecutor(clients) as pool:
+        running, memory = [pool.submit(client) for _ in range(clients)], []
+        for _ in range(6):
+            time.sleep(seconds / 6)
+            memory.append(round(server.memory_info().rss / 1e6))
+    print(
+        f"{clients} clients for {seconds} s, by status: {dict(sum((r.result() for r in running), Counter()))}"
+    )
+    print(f"The server's memory in MB, at even intervals: {memory}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--seconds", type=int, default=60)
+    arguments = parser.parse_args()
+    listings = make_listings(6000)
+    rows = listings.drop(columns=["listing", "verdict"])
+    model = train_model(rows, listings["verdict"])
+    explainer, queue = ew.TableExplainer(model, rows), rows[model.predict(rows) == "scam"].head(150)
+    with tempfile.TemporaryDirectory() as folder:
+        explainer.save(Path(folder, "saved"))
+        skops.io.dump(model, Path(folder, "model.skops"))
+        command = [
+            sys.executable,
+            "-m",
+            "elsewise",
+            "serve",
+            "saved",
+            "--model",
+            "model.skops",
+            "--port",
+            "0",
+        ]
+        with psutil.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                url = server.stderr.readline().split()[2]
+                overhead(url, explainer, queue)
+                load(url, server, queue, arguments.clients, arguments.seconds)
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+import json
+from base64 import b64decode
+from io import BytesIO
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+import elsewise as ew
+from elsewise.app.demo.parts import write_parts
+from elsewise.app.files.models import load_model
+
+from ..images import planted
+from .serving import serving
+
+MODEL = "--model red_net:model --size 64 --mean 0,0,0 --std 1 1 1"
+
+
+@pytest.fixture
+def photos(run, monkeypatch):
+    monkeypatch.setattr("elsewise.images.refining._STEPS", 30)
+    source = Path(planted.__file__).read_text()
+    Path("red_net.py").write_text(f"{source}\nmodel = RedDetector()\n")
+    return planted.write(Path("photos"), 60)
+
+
+def test_rules_from_a_spreadsheets_manifest_with_names(run, photos):
+    manifest = pd.DataFrame(
+        {"File": [path.name for path in photos], "Label": [p.parent.name for p in photos]}
+    )
+    Path("photos/list.csv").write_text("Inspection;\n" + manifest.to_csv(index=False, sep=";"), "utf-8-sig")
+    Path("names.toml").write_text('[concepts]\nc1 = "red mark"\n[zones]\nrim = [0, 0, 1, 0.2]')
+    done = run(f"rules photos/list.csv {MODEL} --names names.toml --no-evidence --out rules.html")
+    assert done.status == 0, done.err
+    assert 'IF "red mark" is present THEN marked' in done.out
+    assert "the rules are right on 100.0%" in done.out
+    Path("names.toml").write_text('[concept]\nc1 = "red mark"')
+    assert "[concepts]" in run(f"rules photos {MODEL} --names names.toml").err
+
+
+def test_explain_and_serve_an_image(run, photos, tmp_path):
+    done = run(f"explain {photos[0]} --reference photos {MODEL} --out why.csv --json --save saved")
+    (case,) = json.loads(done.out)["cases"]
+    assert (case["outcome"], case["answers"][0]["outcome"]) == ("marked", "clean")
+    assert pd.read_csv("why.csv").image.tolist() == ["marked/0000.png"]
+    with serving(tmp_path, "--model red_net:model") as client:
+        (served,) = client.post("/explain", files={"image": photos[0].read_bytes()}).json()["cases"]
+        refused = client.post("/explain", files={"image": b"no picture"})
+    assert served["answers"] == case["answers"]
+    after = Image.open(BytesIO(b64decode(served["counterfactual"].partition(",")[2])))
+    assert planted.RedDetector()(planted.PREPROCESS(after)[None]).argmax() == 0
+    assert (refused.status_code, "no readable image" in refused.text) == (422, True)
+    assert "is for tables" in run(f"explain photos {MODEL} --count 2").err
+
+
+def test_train_then_use_the_folder_as_a_model(run, photos, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained: create(name, pretrained=False))
+    assert run("train photos --out cnn --backbone test_resnet --size 64 --layers 1 --epochs 1").status == 0
+    assert load_model("cnn").classes == ew.load("cnn").classes == planted.CLASSES
+    done = run("train photos/clean --out other --backbone test_resnet")
+    assert (done.status, "one subfolder per class" in done.err, Path("other").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("name", ["mine.safetensors", "mine.pt"])
+def test_a_timm_architecture_with_weights(tmp_path, name):
+    model = timm.create_model("test_resnet", num_classes=3, in_chans=1).eval()
+    (torch.save if name.endswith(".pt") else save_file)(model.state_dict(), tmp_path / name)
+    batch = torch.linspace(0, 1, 64 * 64).reshape(1, 1, 64, 64)
+    assert torch.equal(load_model("test_resnet", weights=tmp_path / name)(batch), model(batch))
+    with pytest.raises(ew.ElsewiseError, match="does not hold weights for resnet18"):
+        load_model("resnet18", weights=tmp_path / name)
+
+
+def test_the_demos_parts_are_rejected_for_their_defects(tmp_path):
+    defects = write_parts(tmp_path, 4)
+    assert [(path.parent.name, defect) for path, defect in defects.items()] == [
+        ("accept", None),
+        ("reject", "crack"),
+        ("accept", None),
+        ("reject", "rust"),
+    ]

@@ -49,10 +49,10 @@ def load(url, server, queue, clients, seconds):
     def client():
         statuses = Counter()
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as session:
-            for record in cycle(queue.to_dict("records")):
-                if time.monotonic() > deadline:
-                    return statuses
-                statuses[session.post("/explain", json={"rows": [record]}).status_code] += 1
+            records = cycle(queue.to_dict("records"))
+            while time.monotonic() < deadline:
+                statuses[session.post("/explain", json={"rows": [next(records)]}).status_code] += 1
+        return statuses
 
     with ThreadPoolExecutor(clients) as pool:
         running, memory = [pool.submit(client) for _ in range(clients)], []

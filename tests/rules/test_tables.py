@@ -127,3 +127,17 @@ def test_sql_agrees_with_predict_in_real_engines(classes):
         assert (answers if classes else list(map(float, answers))) == rules.predict(cases).tolist()
     assert f"`{HOSTILE}`" in rules.to_sql("mysql")
     assert "'it''s \\\\ `odd`" in rules.to_sql("mysql")
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_dates_are_tested_by_the_day(as_text):
+    rows = pd.DataFrame({"opened": pd.date_range("2024-02-01", periods=600, freq="3h")})
+    rows = rows.astype(str) if as_text else rows
+    rules = ew.TableExplainer(lambda x: pd.to_datetime(x.opened) >= "2024-03-02", rows).rules()
+    assert [str(rule) for rule in rules] == [
+        "IF opened is after 2024-03-01 THEN True",
+        "IF opened is on or before 2024-03-01 THEN False",
+    ]
+    wanted = [False] * 240 + [True] * 360
+    assert in_sqlite(rules.to_sql(), rows) == in_duckdb(rules.to_sql(), rows) == wanted
+    assert rules.predict(rows).tolist() == wanted

@@ -42,6 +42,15 @@ def _read(frame: pd.DataFrame, measurement: Measurement) -> Column:
     # Widening would turn a float32 0.1 into 0.10000000149, which fails "at most 0.1".
     narrow = getattr(series.dtype, "numpy_dtype", series.dtype) == np.float32
     try:
+        if measurement.dates:
+            return _days(series)
         return np.asarray(series.to_numpy(dtype=np.float32 if narrow else np.float64, na_value=np.nan))
     except (TypeError, ValueError) as error:
-        raise ElsewiseError(f"Column {feature!r} must hold numbers: {error}.") from error
+        kind = "dates" if measurement.dates else "numbers"
+        raise ElsewiseError(f"Column {feature!r} must hold {kind}. Convert it, then try again.") from error
+
+
+def _days(series: pd.Series) -> Column:
+    """Each value's day on its own wall clock."""
+    stamps = pd.DatetimeIndex(pd.to_datetime(series.astype(object), format="ISO8601")).tz_localize(None)
+    return np.asarray((stamps.to_numpy().astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D"))

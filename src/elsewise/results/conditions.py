@@ -15,6 +15,11 @@ Label: TypeAlias = str | bool | int | float
 Column: TypeAlias = NDArray[Any]
 
 
+def day(number: float) -> str:
+    """The date so many days from 1970."""
+    return str(np.datetime64(int(number), "D"))
+
+
 @dataclass(frozen=True)
 class Landmark:
     """A threshold with words of its own, such as zero for "absent" and "present"."""
@@ -46,6 +51,8 @@ class Measurement:
     scale: float = 1
     landmarks: tuple[Landmark, ...] = ()
     only_landmarks: bool = False
+    dates: bool = False
+    """The column holds dates, which thresholds count in whole days from 1970."""
 
     categories: tuple[Label, ...] | None = None
     ordered: bool = False
@@ -59,6 +66,8 @@ class Measurement:
 
     def number(self, value: float) -> str:
         """Every digit of a threshold, so that the printed rule is the rule."""
+        if self.dates:
+            return day(value)
         exact = (Decimal(str(value)) * Decimal(str(self.scale))).normalize() + 0
         return self.unit.replace("{}", f"{exact:,f}" if abs(exact) >= 10_000 else f"{exact:f}")
 

@@ -146,7 +146,8 @@ class RuleSet(Sequence[Rule]):
 
     def to_sql(self, dialect: rule_sql.Dialect = "standard") -> str:
         """A CASE expression that gives what `predict` gives."""
-        return rule_sql.case([(rule.conditions, rule.outcome) for rule in self], dialect)
+        dates = [each.feature for each in self.measurements if each.dates]
+        return rule_sql.case([(rule.conditions, rule.outcome) for rule in self], dates, dialect)
 
     def to_json(self, path: store.AnyPath | None = None) -> str:
         """Everything but the example cases and pictures. `from_json` reads it back."""

@@ -35,14 +35,16 @@ class Binned:
             free = [] if measurement.only_landmarks else cuts_for(column[rows], _MOST_CUTS)
             cuts = sorted({*free, *(float(mark.value) for mark in measurement.landmarks)})
             codes = 1 + np.searchsorted(np.array(cuts, dtype=column.dtype), column)
-            return Binned(measurement, np.where(np.isnan(column), 0, codes), cuts=tuple(cuts))
+            return Binned(
+                measurement, np.where(np.isnan(column), 0, codes).astype(np.int16), cuts=tuple(cuts)
+            )
         listed = measurement.categories
         if not measurement.ordered:
             common = set(pd.Series(column[rows], dtype=object).value_counts().index[:_MOST_CATEGORIES])
             listed = tuple(category for category in listed if category in common)
         found = pd.Index(listed, dtype=object).get_indexer(pd.Index(column, dtype=object))
         codes = 1 + np.where(found < 0, len(listed), found)
-        return Binned(measurement, np.where(pd.isna(column), 0, codes), categories=listed)
+        return Binned(measurement, np.where(pd.isna(column), 0, codes).astype(np.int32), categories=listed)
 
     @property
     def size(self) -> int:
@@ -112,7 +114,7 @@ class Bins:
         sizes = [column.size for column in self.columns]
         self.offsets = np.cumsum([0, *sizes])
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
-        self._codes = (np.column_stack([c.codes for c in self.columns]) + self.offsets[:-1]).astype(np.int32)
+        self._codes = np.column_stack([c.codes for c in self.columns]) + self.offsets[:-1].astype(np.int32)
         self._ones = np.ones(self._codes.size)
         runs = [(at, order) for at, c in enumerate(self.columns) if not c.is_set for order in c.orders()]
         self._order = _joined([self.offsets[at] + order for at, order in runs]).astype(int)

@@ -24,7 +24,9 @@ from elsewise.rules.growing import Fork, Problem, Tree
 from elsewise.rules.judging import UNKNOWN, explained, judge_classes, judge_numbers
 from elsewise.rules.refining import answers, leaves, nodes
 
-DEEPEST = 8
+_DEEPEST = 8
+# Unless more are asked for. Nobody checks more by eye.
+_MOST_RULES = 32
 # Beyond the two commonest classes, a rarer one than this is not worth one of a handful of rules.
 _RAREST_CLASS = 0.005
 # How much of a row's vote follows the model's probabilities and not its decision.
@@ -76,7 +78,7 @@ def learn_rules(
 
     columns = read_columns(table, measurements)
     goal = _goal(target, known, probabilities if fit_to == "model" else None)
-    most = min(max_rules or 2**max_depth, 2**max_depth)
+    most = min(max_rules or max(_MOST_RULES, 2 * len(known or ())), 2**max_depth)
     wanted = _wanted(target, seen, most if every_class else 2) if known else {}
     with progress.step("Fitting rules", 1) as advance:
         problem = Problem(columns, Bins(measurements, columns, seen), goal, fit, max_depth, most)
@@ -111,8 +113,8 @@ def learn_rules(
 
 def check_size(max_depth: int, max_rules: int | None) -> None:
     """Refuse a size of rule set that cannot be fitted."""
-    if not isinstance(max_depth, int | np.integer) or not 1 <= max_depth <= DEEPEST:
-        raise ElsewiseError(f"max_depth is {max_depth!r}. Allow each rule from 1 to {DEEPEST} conditions.")
+    if not isinstance(max_depth, int | np.integer) or not 1 <= max_depth <= _DEEPEST:
+        raise ElsewiseError(f"max_depth is {max_depth!r}. Allow each rule from 1 to {_DEEPEST} conditions.")
     if max_rules is not None and (not isinstance(max_rules, int | np.integer) or max_rules < 2):
         raise ElsewiseError(f"max_rules is {max_rules!r}. Allow at least 2 rules.")
 
@@ -185,5 +187,5 @@ def _fidelity(problem: Problem, tree: Tree, model: Any, rows: Ints) -> float:
 def _notes(classes: tuple[Label, ...], outcomes: tuple[Label, ...], fit_to: str) -> tuple[str, ...]:
     notes = ["The rules were fitted to the true labels, not to the model."] if fit_to == "labels" else []
     if left_out := [label for label in classes if label not in outcomes]:
-        notes.append(f"No rule gives {listed(left_out)}: too rare, or beyond rules of this size.")
+        notes.append(f"No rule gives {listed(left_out)}: too rare, or in need of more conditions.")
     return tuple(notes)

@@ -1,7 +1,7 @@
 """Rules for a table model: its columns become measurements, and it labels the rows itself."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -9,11 +9,11 @@ import pandas as pd
 
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, listed
-from elsewise.results.conditions import Label, Measurement
 from elsewise.results.rules import RuleSet
 from elsewise.rules import Parts, illustrate, learn_rules
-from elsewise.rules.learner import check_size, plain
-from elsewise.tables.features import Category, Feature, Number, OneHot
+from elsewise.rules.learner import check_size
+from elsewise.tables.features import Feature
+from elsewise.tables.rule_columns import measurements_of
 from elsewise.tables.rule_rows import blended_rows
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _HELD_OUT, _VALIDATION, _MOST_TESTED = 0.2, 0.15, 5000
 # A smaller table is filled up with blended rows, so that chance does not pick its thresholds.
 _ENOUGH_ROWS, _MOST_BLENDS_PER_ROW = 24_000, 15
+# A wide table is fitted on fewer rows.
+_MOST_CELLS = 5_000_000
 
 
 def fit_rules(
@@ -48,10 +50,13 @@ def fit_rules(
     answers, failed = answers_for(data)
     parts = _split(np.flatnonzero(~failed), answers, random)
     truth = None if labels is None else _aligned(labels, explainer)
-    notes = _notes(features, int(failed.sum()))
+    by_feature = {feature: measurements_of(feature, data) for feature in features}
+    measurements = list(chain.from_iterable(by_feature.values()))
+    notes = _notes([feature for feature in features if not by_feature[feature]], int(failed.sum()))
+    affordable = _MOST_CELLS // len(features)
+    parts = replace(parts, fit=np.sort(random.permutation(parts.fit)[:affordable]))
     seen = np.concatenate([parts.fit, parts.validation])
-    copies = min(_ENOUGH_ROWS // max(len(seen), 1) - 1, _MOST_BLENDS_PER_ROW)
-    measurements = [each for feature in features for each in _measurements(feature, data)]
+    copies = min(min(_ENOUGH_ROWS, affordable) // max(len(seen), 1) - 1, _MOST_BLENDS_PER_ROW)
     varies = len(np.unique(answers[seen])) > 1
     # Blending would part a derived column from the columns that it is computed from.
     if copies > 0 and varies and measurements and fit_to == "model" and not explainer.policy.derived:
@@ -109,48 +114,12 @@ def _aligned(labels: Any, explainer: "TableExplainer") -> np.ndarray:
     return given[explainer.positions]
 
 
-def _measurements(feature: Feature, data: pd.DataFrame) -> Iterator[Measurement]:
-    """The columns of one feature, worded with the policy's labels and units."""
-    style = feature.style
-    if not _can_be_tested(feature, data):
-        return
-    base = Measurement(plain(feature.name), subjects=(str(feature.name),))
-    if isinstance(feature, OneHot):
-        for member, category in zip(feature.members, feature.categories, strict=False):
-            name = style.say(category).replace("{", "{{").replace("}", "}}")
-            flag: Label = True if pd.api.types.is_bool_dtype(data[member]) else 1
-            yes, no = f'{{0}} is "{name}"', f'{{0}} is not "{name}"'
-            yield replace(base, feature=plain(member), categories=(flag,), one_of=yes, none_of=no)
-    elif isinstance(feature, Category):
-        # A category that only a row or two have could identify somebody, so no rule lists it.
-        places = (
-            range(len(feature.categories))
-            if feature.kind == "ordinal"
-            else np.flatnonzero(feature.counts >= 3)
-        )
-        categories = tuple(plain(feature.categories[place]) for place in places)
-        names = tuple(map(style.say, categories)) if style.terms else ()
-        yield replace(base, categories=categories, ordered=feature.kind == "ordinal", category_names=names)
-    else:
-        scale = 100 if style.format and style.format.endswith("%") else 1
-        unit = style.unit.replace("{}", "{}%") if scale == 100 else style.unit
-        yield replace(base, between="{0} is more than {low} and at most {high}", unit=unit, scale=scale)
-
-
-def _can_be_tested(feature: Feature, data: pd.DataFrame) -> bool:
-    if feature.locked == "derived":
-        return bool(pd.api.types.is_numeric_dtype(data[feature.name]))
-    if isinstance(feature, Category):
-        return not feature.locked and all(isinstance(plain(each), Label) for each in feature.categories)
-    return isinstance(feature, Number) and not feature.locked
-
-
-def _notes(features: tuple[Feature, ...], failures: int) -> list[str]:
+def _notes(untested: list[Feature], failures: int) -> list[str]:
     notes = [f"The model failed on {failures:,} rows, which are left out."] if failures else []
-    if unused := [
-        feature.name for feature in features if feature.locked in ("date", "free text", "identifier")
+    if names := [
+        feature.name for feature in untested if feature.locked not in ("constant", "no plain values")
     ]:
         notes.append(
-            f"Rules do not test dates, free text or identifiers, so they leave out {listed(unused)}."
+            f"The rules leave out {listed(names)}: they cannot test identifiers, free text or the like."
         )
     return notes

@@ -1,7 +1,9 @@
 """The tables and models that the counterfactual benchmarks share."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +55,32 @@ class Case:
 
     def refused(self, count: int) -> pd.DataFrame:
         return self.test[~self.meets(self.test)].head(count)
+
+    @cached_property
+    def categories(self) -> dict[str, pd.Index]:
+        return {
+            name: pd.Index(values.unique())
+            for name, values in self.train.select_dtypes(exclude="number").items()
+        }
+
+    @property
+    def category_places(self) -> list[int]:
+        return [self.train.columns.get_loc(name) for name in self.categories]
+
+    def coded(self, rows: pd.DataFrame) -> np.ndarray:
+        """Rows as numbers, for peers that take arrays."""
+        codes = {name: known.get_indexer(rows[name]) for name, known in self.categories.items()}
+        return rows.assign(**codes).to_numpy(float)
+
+    def decoded(self, coded: np.ndarray) -> pd.DataFrame:
+        columns = dict(zip(self.train.columns, coded.T, strict=True))
+        named = {
+            name: known.take(columns[name].round().astype(int)) for name, known in self.categories.items()
+        }
+        return pd.DataFrame(columns | named)
+
+    def coded_scorer(self) -> Callable[[np.ndarray], np.ndarray]:
+        return lambda coded: self.model.predict_proba(self.decoded(coded))
 
     def differences(self, rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
         """|change| / training range for each number, and 1 for each changed category."""

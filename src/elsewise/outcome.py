@@ -9,9 +9,6 @@ import numpy as np
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.errors import ElsewiseError, suggest
 
-# Added to probabilities before taking logs, so that a step from 0 to 0.01 does not look like half the way.
-_SMOOTHING = 2e-3
-
 
 @dataclass(frozen=True)
 class Outputs:
@@ -104,6 +101,8 @@ class Goal:
     wanted: tuple[int, ...] | None = None
     span: tuple[float, float] | None = None
     margin: float = 0.0
+    smoothing: float = 2e-3
+    """Added to probabilities before taking logs, lest a step from 0 to 0.01 look like half the way."""
 
     @classmethod
     def of(cls, outcome: Outcome, target: Any = None, margin: float = 0.0) -> "Goal":
@@ -166,7 +165,7 @@ class Goal:
         theirs = theirs + self.margin
         if self.outcome.classes is None or not self.outcome.probabilities:
             return ours - theirs
-        return _log_odds(ours) - _log_odds(theirs)
+        return _log_odds(ours, self.smoothing) - _log_odds(theirs, self.smoothing)
 
     def support(self, standing: Ints, outputs: Outputs) -> Floats:
         """The score of the wanted side."""
@@ -208,6 +207,6 @@ def _is_number(value: object) -> bool:
     return isinstance(value, Real) and value == value
 
 
-def _log_odds(probability: Floats) -> Floats:
+def _log_odds(probability: Floats, smoothing: float) -> Floats:
     probability = np.clip(probability, 0, 1)
-    return np.asarray(np.log((probability + _SMOOTHING) / (1 - probability + _SMOOTHING)))
+    return np.asarray(np.log((probability + smoothing) / (1 - probability + smoothing)))

@@ -30,6 +30,7 @@ class Change:
     """Set when that range runs to the end of the reference data."""
     reason: str | None = None
     """The policy's reason code for this feature."""
+    unit: str = field(default="{}", repr=False)
 
     def __str__(self) -> str:
         return self.statement

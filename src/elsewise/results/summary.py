@@ -12,6 +12,7 @@ import pandas as pd
 from elsewise.errors import ElsewiseError
 from elsewise.results.evidence import Share, percent
 from elsewise.results.explanation import Change, Explanation
+from elsewise.results.image_explanation import Hiding
 from elsewise.results.jsonable import jsonable
 from elsewise.results.wording import Wording
 
@@ -106,6 +107,9 @@ def _group(name: Any, cases: Sequence[Explanation]) -> Group:
 
 def _reason(changes: list[Change], answered: int) -> Reason:
     first, share = changes[0], Share(len(changes), answered)
+    if isinstance(first, Hiding):
+        area = float(np.median([change.old for change in changes]))
+        return Reason(first.feature, first.label, share, f"{percent(area)} of the image hidden", area)
     moves = np.array([float(c.new) - float(c.old) for c in changes if c.holds and _numbers(c.old, c.new)])
     if 2 * len(moves) <= len(changes):
         new, _ = Counter(change.new for change in changes).most_common(1)[0]
@@ -113,7 +117,13 @@ def _reason(changes: list[Change], answered: int) -> Reason:
     rising = 2 * (moves > 0).sum() >= len(moves)
     size = float(np.median(moves[(moves > 0) == rising]))
     digits = Wording().score(abs(size)) if size % 1 else f"{abs(size):,.0f}"
-    return Reason(first.feature, first.label, share, f"{'up' if rising else 'down'} by {digits}", size)
+    return Reason(
+        first.feature,
+        first.label,
+        share,
+        f"{'up' if rising else 'down'} by {first.unit.replace('{}', digits)}",
+        size,
+    )
 
 
 def _numbers(*values: Any) -> bool:

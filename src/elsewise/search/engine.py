@@ -100,6 +100,8 @@ def _offspring(
         shortened(population, best[rows], _line_points(budget)),
         breeder.within_limits(breeder.children(budget.children)),
     ]
+    if advise := population.problem.advise:
+        parts.append(advise(bound, dice))
     if budget.start == "scan":
         parts.append(_wave(moves, generation, rows, population.members.genes.shape[1]))
         if len(lost := rows[np.isinf(bound[rows])]):

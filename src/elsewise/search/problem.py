@@ -108,3 +108,5 @@ class Problem:
     judge: Callable[[Candidates], Verdicts]
     own: Verdicts
     dice: Dice
+    advise: Callable[[Floats, Dice], Candidates] | None = None
+    """Further children for each generation, given each row's cost to beat."""

@@ -34,7 +34,9 @@ class Describer:
             style.wording.statement, label=style.label, old=_old_text(style, old, new), new=shown
         )
         reason = self._policy.reasons.get(str(feature.name))
-        return Change(feature.name, old, new, importance, style.label, statement, holds, open_end, reason)
+        return Change(
+            feature.name, old, new, importance, style.label, statement, holds, open_end, reason, style.unit
+        )
 
     def recomputed(self, rows: list[int], answers: pd.DataFrame) -> list[tuple[Change, ...]]:
         """For each answer, the derived columns that moved."""

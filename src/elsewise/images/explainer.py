@@ -5,18 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 
 from elsewise import store
 from elsewise.arrays import Bools
 from elsewise.errors import ElsewiseError, suggest
+from elsewise.images import naming
 from elsewise.images import zones as zoning
 from elsewise.images.classifier import Classifier, open_network
 from elsewise.images.collection import survey
 from elsewise.images.contours import ContourMeasures, Contours
-from elsewise.images.evidence import Evidence
+from elsewise.images.counterfactuals import Hider
+from elsewise.images.evidence import Evidence, favoured_class
 from elsewise.images.fitting import Options, fit, split
+from elsewise.images.inspecting import inspect
 from elsewise.images.labels import as_classes, near_chance, unmatched
 from elsewise.images.listing import PerImage, list_images
 from elsewise.images.looking import Look
@@ -25,7 +30,10 @@ from elsewise.images.reading import UnreadableError
 from elsewise.images.scores import Output, read_scores
 from elsewise.images.sources import Source, name_of
 from elsewise.images.tuned import TunedNetwork
+from elsewise.outcome import Goal
 from elsewise.results.concepts import Concept
+from elsewise.results.explanations import Explanations
+from elsewise.results.inspection import Inspection
 from elsewise.results.rules import RuleSet
 from elsewise.rules import learn_rules
 
@@ -82,10 +90,10 @@ class ImageExplainer:
         truth = as_classes(collection.labels, scores.classes, indexed=label is None)
 
         self.model, self.seed, self.skipped = model, seed, dict(collection.skipped)
-        self.weights = network.digest()
+        self.weights = network.digest(model)
         self.classifier = Classifier(network, transform, scores, tuple(to_input(probed[0], transform).shape))
         self.gauge, self._concepts, self.measured = fit(self.classifier, collection, truth, parts, options)
-        doubts = near_chance(truth, scores.outcome.decide(self.measured.probabilities), scores.classes)
+        doubts = near_chance(truth, self.measured.probabilities, scores.outcome)
         self.notes = [*doubts, *unmatched(collection.labels, truth, scores.classes), *_skips(self.skipped)]
         for doubt in doubts:
             warnings.warn(doubt, stacklevel=2)
@@ -139,6 +147,27 @@ class ImageExplainer:
             # A saved explainer often outlives its images.
             return replace(rules, notes=(*rules.notes, f"There are no pictures or hiding tests: {error}"))
 
+    def explain(
+        self,
+        images: Any,
+        target: Any = None,
+        *,
+        threshold: float | None = None,
+        passes: int = 300,
+        max_area: float = 0.5,
+    ) -> Explanations:
+        """For each image, the smallest regions whose hiding gives the `target`, or any other class.
+
+        At most `passes` forward passes are spent on an image, and at most `max_area` of it is hidden.
+        """
+        outcome = self.classifier.outcome
+        outcome = outcome if threshold is None else replace(outcome, threshold=threshold)
+        # A CNN is often all but certain, and only its far decimals tell which way a change leads.
+        goal = replace(Goal.of(outcome, target), smoothing=1e-15)
+        favoured = {concept.id: self.favoured(concept.id) for concept in self.concepts}
+        hider = Hider(self.classifier, self.gauge, self.concepts, favoured, goal, passes, max_area, self.seed)
+        return hider.explain(self.sources_of(images), target)
+
     def measure(self, images: Any) -> pd.DataFrame:
         """One row of named measurements per image, in order, indexed by path."""
         sources = self.sources_of(images)
@@ -160,6 +189,25 @@ class ImageExplainer:
         look = self.look(image, sharp=sharp)
         return {concept.id: look.region(concept.id) for concept in self.concepts}
 
+    def inspect(self, image: Source, rules: RuleSet) -> Inspection:
+        """The rule that one image fires, its regions, and whether the CNN agrees."""
+        look = self.look(image)
+        row, probabilities = self.gauge.table(
+            self.classifier, [image], [(look.layer_maps, look.probabilities[None])]
+        )
+        decision = int(self.classifier.outcome.decide(probabilities)[0])
+        contours = self.gauge.measures if isinstance(self.gauge.measures, ContourMeasures) else None
+        title = name_of(image, short=True)
+        return inspect(
+            look, title, row, rules, self.classes[decision], float(probabilities[0, decision]), contours
+        )
+
+    def favoured(self, concept: str) -> Any:
+        """The class that a concept goes with."""
+        areas = self.gauge.areas(self.measured.table, concept)
+        decisions = self.classifier.outcome.decide(self.measured.probabilities)
+        return self.classes[favoured_class(areas, decisions, self.measured.parts.fit)]
+
     def look(self, image: Source, *, sharp: bool = True) -> Look:
         """One image's picture, probabilities, maps and regions, for building on."""
         return Look(self.classifier, self.gauge, image, sharp)
@@ -176,6 +224,42 @@ class ImageExplainer:
             raise ElsewiseError(f"There is no concept {old!r}. {suggest(old, [c.id for c in self.concepts])}")
         for old, new in names.items():
             self._concepts[known[old]] = replace(self._concepts[known[old]], name=str(new), suggested=False)
+
+    def name_concepts(
+        self, words: Sequence[str] | None = None, *, match: naming.Matcher = naming.siglip
+    ) -> tuple[Concept, ...]:
+        """Suggest names from `words` or a built-in list. Unsure or renamed concepts keep theirs."""
+        if words is not None and (isinstance(words, str) or not len(words)):
+            raise ElsewiseError(f"words is {words!r}. Pass a list of words or phrases.")
+        open_to_names = [
+            at for at, c in enumerate(self.concepts) if c.suggested or c.name == self._unnamed(c).name
+        ]
+        taken = {c.name for at, c in enumerate(self.concepts) if at not in open_to_names}
+        choices = [
+            word for word in (naming.built_in_words() if words is None else words) if word not in taken
+        ]
+        crops = [self._crops(self.concepts[at].id) for at in open_to_names]
+        for at, name in zip(
+            open_to_names, naming.suggest_names(crops, choices, match) if crops else (), strict=True
+        ):
+            concept = self._concepts[at]
+            self._concepts[at] = (
+                replace(concept, name=name, suggested=True) if name else self._unnamed(concept)
+            )
+        return self.concepts
+
+    def _unnamed(self, concept: Concept) -> Concept:
+        return replace(
+            concept, name=self.gauge.measures.plain_name(concept.id, concept.place), suggested=False
+        )
+
+    def _crops(self, concept: str) -> list[Image.Image]:
+        """From the images that show most of a concept. Held-out ones are left to check the name on."""
+        areas, rows = self.gauge.areas(self.measured.table, concept), self.measured.parts.fit
+        best = rows[np.argsort(-areas[rows], kind="stable")[: naming.CROPS]]
+        return [
+            naming.crop_at_peak(self.look(self.measured.sources[row]), concept) for row in best if areas[row]
+        ]
 
     def sources_of(self, images: Any) -> Sequence[Source]:
         """Unreadable files in a folder are skipped. In a list they raise, lest rows fall out of line."""

@@ -129,3 +129,8 @@ def test_csv_output_holds_no_formula(tmp_path):
     assert rows == [
         [text, "-1.5"] for text in ("'=1+1", "'@SUM(A1)", "'+cmd", "'-2+3", "a\r=1", "-2", "<=50K")
     ]
+
+
+def test_floats_are_read_to_the_last_bit(tmp_path):
+    numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
+    assert read(tmp_path, numbers.to_csv(index=False), like=pd.DataFrame()).equals(numbers)

@@ -1,6 +1,7 @@
 """The command line. Each command imports its work late, so that `--help` is instant."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,15 @@ from elsewise.app.options import ConceptOptions, FileOptions, ImageOptions, Mode
 from elsewise.errors import ElsewiseError, require_extra
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+_OPTION_FOR = {
+    r"target=\(low, high\), with None for an open end": "--target LOW:HIGH, with either end open",
+    r"target=None is not enough": "it needs a target",
+    r"without the label\.$": "and name any others with --label and --id.",
+    r"\bpreprocess=": "--size, --mean and --std, or --preprocess",
+    r"\bmax_(depth|rules) is": r"--max-\1 is",
+    r"\b(classes|count|epochs|layers?|maps|margin|model|size|target|threshold|top)=(?=[,. ]|$)": r"--\1",
+}
 
 app = App(
     name="elsewise",
@@ -226,13 +236,20 @@ def serve(
     run_server(saved, model_options, images, host, port, limits)
 
 
+def _in_options(message: str) -> str:
+    """A message from the library on one line, with its keywords as this program's options."""
+    for keyword, option in _OPTION_FOR.items():
+        message = re.sub(keyword, option, message)
+    return " ".join(message.split())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status."""
     try:
         with terminal.reporting():
             return app(arguments, print_error=False, exit_on_error=False) or 0
     except (ElsewiseError, CycloptsError) as error:
-        terminal.remark(f"Error: {' '.join(str(error).split())}")
+        terminal.remark(f"Error: {_in_options(str(error))}")
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

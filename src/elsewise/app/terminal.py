@@ -42,7 +42,10 @@ def reporting() -> Iterator[None]:
     logger.addHandler(handler)
     try:
         with shown_by(_step), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *where: remark(f"Warning: {message}")
+            once = cache(remark)
+            warnings.showwarning = lambda message, *where: once(f"Warning: {message}")
+            # A model that was fitted on an array gets the file's columns in order, as it should.
+            warnings.filterwarnings("ignore", "X has feature names")
             yield
     finally:
         logger.removeHandler(handler)

@@ -8,6 +8,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -60,6 +61,11 @@ def decimal_mark(columns: Iterable[pd.Series]) -> str | None:
 def typed(column: pd.Series, expected: pd.Series | None, spelling: Spelling) -> pd.Series:
     """The column's values. `expected` holds values that it is known to take."""
     texts = column.fillna("").astype(object)
+    fractional = expected is None or expected.dtype.kind == "f"
+    if fractional and spelling.decimal == "." and any("." in text for text in texts.head(100)):
+        # Such a column has too many spellings to look at each, and is nearly always clean.
+        with suppress(ValueError):
+            return texts.replace("", "nan").astype(float)
     distinct = texts.drop_duplicates()
     values = _convert(distinct.map(_tidy), expected, spelling)
     return values.iloc[pd.Index(distinct).get_indexer(texts)].set_axis(column.index)

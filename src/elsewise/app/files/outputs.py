@@ -1,5 +1,6 @@
 """Results as files: whole or not at all, and never over an input."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -33,6 +34,9 @@ def check_destinations(
             )
         if path.suffix.lower() not in suffixes:
             raise ElsewiseError(f"--out {path} has no known ending. End it in one of {listed(suffixes)}.")
+        home = next(parent for parent in path.absolute().parents if parent.exists())
+        if not (home.is_dir() and os.access(home, os.W_OK)):
+            raise ElsewiseError(f"--out {path} cannot be written in {home}. Choose another place.")
         if path.is_dir():
             raise ElsewiseError(f"--out {path} is a folder. Name a file.")
         if path.exists() and any(path.samefile(source) for source in sources):

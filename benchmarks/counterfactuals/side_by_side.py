@@ -79,7 +79,7 @@ def one_by_one(explain, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[float]]:
 def run(
     name: str, case: Case, frozen: list[str], rows: pd.DataFrame, count: int
 ) -> tuple[dict, pd.DataFrame] | None:
-    with Counted(case.model) as counted:
+    with Counted(case.model[-1]) as counted:
         explain, setup = timed(TOOLS[name], case, frozen)
         if explain is None:
             return None

@@ -188,7 +188,9 @@ class Goal:
         positions = np.arange(len(self.outcome.classes or ()))
         if self.wanted is None:
             return np.asarray(positions != standing[:, None])
-        return np.broadcast_to(np.isin(positions, self.wanted), (len(standing), len(positions)))
+        return np.broadcast_to(
+            (positions[:, None] == self.wanted).any(axis=1), (len(standing), len(positions))
+        )
 
 
 def is_range(target: object) -> bool:

@@ -11,10 +11,11 @@ import xgboost
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import LinearSVC
 
 import elsewise as ew
@@ -250,3 +251,23 @@ def test_a_score_that_varies_with_the_batch_leaves_no_answer_on_the_edge():
 def test_an_unusable_model_is_refused_with_the_cause(data, model, options, message):
     with pytest.raises(ew.ElsewiseError, match=message):
         ew.TableExplainer(model, data, **options)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "sparse", "short"),
+    [
+        (StandardScaler(), False, True),
+        ("passthrough", True, True),
+        (make_pipeline(SimpleImputer(), PolynomialFeatures()), False, True),
+        (FunctionTransformer(lambda frame: frame[["debt", "income"]] / 7), False, False),
+    ],
+)
+def test_a_pipeline_gives_the_same_answers_as_a_function_that_calls_it(data, labels, numbers, sparse, short):
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=sparse)
+    columns = make_column_transformer((encoder, ["home", "region"]), (numbers, NUMBERS), sparse_threshold=1)
+    model = make_pipeline(columns, RandomForestClassifier(9, random_state=0)).fit(data, labels)
+    rows = data[:30].assign(region=["abroad", *data["region"][1:30]])
+    direct = ew.TableExplainer(model, data)
+    wrapped = ew.TableExplainer(lambda rows: model.predict_proba(rows), data, classes=model.classes_)
+    assert (direct._reference.shortcut is not None) == short
+    assert list(direct.explain(rows, count=2)) == list(wrapped.explain(rows, count=2))

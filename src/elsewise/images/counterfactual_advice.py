@@ -11,20 +11,21 @@ from scipy.special import ndtri
 
 from elsewise.arrays import Bools, Floats
 from elsewise.images.counterfactual_patches import Patches
+from elsewise.images.fills import FILLS
 from elsewise.search.candidates import KEEP, Candidates
 from elsewise.search.dice import Dice
 
 CHILDREN = 8
 _REACH = 0.12
-_SPREAD, _NOISE, _DRIFT, _BOLDNESS = 2.5, 0.03, 1.0, 0.6
+_SPREAD, _NOISE, _DRIFT, _BOLDNESS = 2.5, 0.03, 1.0, 0.35
 
 
 class Adviser:
     def __init__(self, patches: Patches, heat: Floats) -> None:
         """`heat` is each patch's share of the evidence for the present class."""
         self._patches, self._heat = patches, heat
-        self._hidden: list[Bools] = [np.zeros(len(heat), bool)]
-        self._progress = [0.0]
+        self._hidden = np.zeros((1, len(heat)), bool)
+        self._by_fill: Floats = np.zeros((1, len(FILLS)))
         near = np.exp(-cdist(patches.centres, patches.centres, "sqeuclidean") / (2 * _REACH**2))
         scale = _SPREAD * (patches.areas + heat) / 2
         covariance = np.outer(scale, scale) * (0.5 * near + 0.5 * np.eye(len(heat))) + 4 * np.outer(
@@ -32,10 +33,26 @@ class Adviser:
         )
         self._precision = np.linalg.inv(covariance)
 
-    def learn(self, genes: Floats, progress: float) -> None:
-        """`progress` is 0 for the picture as it is, and 1 at the cut-off."""
-        self._hidden.append(~np.isnan(genes))
-        self._progress.append(progress)
+    def learn(self, genes: Floats, progress: Floats) -> None:
+        """`progress` has a column for each fill: 0 for the picture as it is, 1 at the cut-off, NaN if untried."""
+        self._hidden = np.vstack([self._hidden, ~np.isnan(genes)])
+        self._by_fill = np.vstack([self._by_fill, progress])
+
+    @property
+    def harder_fill(self) -> int:
+        """A flip needs both fills, so passes are best spent on the one that lags."""
+        return int(self._ease.argmin())
+
+    @property
+    def _ease(self) -> Floats:
+        """How far each fill got on the latest candidates that had both, next to the harder one."""
+        both = self._by_fill[~np.isnan(self._by_fill).any(axis=1)][-3:].sum(axis=0).clip(0.1)
+        return np.asarray(both / both.min())
+
+    @property
+    def _progress(self) -> Floats:
+        lone = np.isnan(self._by_fill).any(axis=1, keepdims=True)
+        return np.asarray(np.fmin.reduce(self._by_fill / np.where(lone, self._ease, 1), axis=1))
 
     def advise(self, bound: Floats, dice: Dice) -> Candidates:
         areas, limit = self._patches.areas, min(float(bound[0]), self._patches.most_area)
@@ -51,17 +68,15 @@ class Adviser:
 
     def _focus(self, limit: float) -> tuple[Bools, float]:
         """The pass that came furthest within the area to beat."""
-        affordable = np.array(self._hidden) @ self._patches.areas <= limit + 1e-9
+        affordable = self._hidden @ self._patches.areas <= limit + 1e-9
         best = int(np.where(affordable, self._progress, -np.inf).argmax())
-        return self._hidden[best], self._progress[best]
+        return self._hidden[best], float(self._progress[best])
 
     def _effects(self, focus: Bools, progress: float, dice: Dice) -> Floats:
-        steps = np.array(self._hidden, float) - focus
+        steps = self._hidden.astype(float) - focus
         trust = 1 / (_NOISE**2 + _DRIFT * (np.abs(steps) @ (self._patches.areas + self._heat) / 2) ** 1.5)
         covariance = np.linalg.inv(self._precision + (steps.T * trust) @ steps)
-        mean = covariance @ (
-            self._precision @ self._heat + steps.T @ (trust * (np.array(self._progress) - progress))
-        )
+        mean = covariance @ (self._precision @ self._heat + steps.T @ (trust * (self._progress - progress)))
         draws = ndtri(dice.uniform("effects", CHILDREN, len(mean))[0].clip(1e-9))
         boldness = _BOLDNESS * np.linspace(0, 2, CHILDREN)[:, None]
         return np.asarray(mean + boldness * draws @ np.linalg.cholesky(covariance).T)

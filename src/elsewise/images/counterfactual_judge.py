@@ -42,38 +42,27 @@ class HidingJudge:
 
     def __call__(self, candidates: Candidates) -> Verdicts:
         """Valid is only the smallest candidate that flips under both fills: the larger ones cannot win."""
-        count, areas = len(candidates), self._patches.parts(candidates)[0]
-        scores, slack = np.full((count, self.own.outputs.scores.shape[1]), np.nan), np.full(count, np.nan)
+        genes, fill = candidates.genes, self._adviser.harder_fill
+        scores = np.full((len(genes), len(FILLS), self.own.outputs.scores.shape[1]), np.nan)
         # Some passes are held back, so that the last flips can still be confirmed.
-        tried = np.arange(count)[: max(self._most - self.spent - 2 * len(FILLS), 0)]
-        scores[tried], slack[tried] = self._scored(
-            [self.picture(candidates.genes[c], screen=True) for c in tried]
-        )
-        valid = np.zeros(count, bool)
-        for candidate in sorted(np.flatnonzero(slack > _CLEARANCE), key=areas.__getitem__):
-            valid[candidate] = self._confirm(
-                candidates.genes[candidate], scores[candidate], slack[candidate:][:1]
-            )
-            if valid[candidate]:
-                break
-        for candidate in tried:
-            self._adviser.learn(
-                candidates.genes[candidate], 1 - slack[candidate] / min(self.own.slack[0], -1e-9)
-            )
-        return Verdicts(self._goal.outcome.outputs(scores), valid, slack, np.zeros(count))
+        tried = genes[: max(self._most - self.spent - len(FILLS), 0)]
+        scores[: len(tried), fill] = self._scored([self.picture(g, FILLS[fill], screen=True) for g in tried])
+        valid, areas = np.zeros(len(genes), bool), self._patches.parts(candidates)[0]
+        left = [other for other in range(len(FILLS)) if other != fill or self._screen is not self._full]
+        for flip in sorted(np.flatnonzero(self._slack(scores)[:, fill] > _CLEARANCE), key=areas.__getitem__):
+            if not valid.any() and self.spent + len(left) <= self._most:
+                scores[flip, left] = self._scored([self.picture(genes[flip], FILLS[other]) for other in left])
+                valid[flip] = (self._slack(scores[flip]) > _CLEARANCE).all()
+        slack = self._slack(scores)
+        self._adviser.learn(tried, 1 - slack[: len(tried)] / min(self.own.slack[0], -1e-9))
+        outputs = self._goal.outcome.outputs(scores[:, 0])
+        return Verdicts(outputs, valid, np.fmin.reduce(slack, axis=1), np.zeros(len(genes)))
 
-    def _confirm(self, genes: Floats, scores: Floats, slack: Floats) -> bool:
-        """Score the remaining fills at full size, writing the shown scores and the least slack in place."""
-        fills = FILLS[1:] if self._screen is self._full else FILLS
-        if self.spent + len(fills) > self._most:
-            return False
-        full_scores, full_slack = self._scored([self.picture(genes, fill) for fill in fills])
-        if fills[0] == FILLS[0]:
-            scores[:] = full_scores[0]
-        slack[:] = min(slack[0], full_slack.min())
-        return bool(slack[0] > _CLEARANCE)
-
-    def _scored(self, pictures: list[Image.Image]) -> tuple[Floats, Floats]:
+    def _scored(self, pictures: list[Image.Image]) -> Floats:
         self.spent += len(pictures)
-        outputs = self._goal.outcome.outputs(self._classifier.probabilities(pictures))
-        return outputs.scores, self._goal.slack(np.repeat(self._standing, len(pictures)), outputs)
+        return self._classifier.probabilities(pictures)
+
+    def _slack(self, scores: Floats) -> Floats:
+        flat = scores.reshape(-1, scores.shape[-1])
+        slack = self._goal.slack(np.repeat(self._standing, len(flat)), self._goal.outcome.outputs(flat))
+        return slack.reshape(scores.shape[:-1])

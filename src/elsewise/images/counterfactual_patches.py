@@ -12,7 +12,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Moves
 
-PATCHES = 80
+PATCHES = 130
 _CUTTING_SIDE = 160
 
 

@@ -35,7 +35,7 @@ OTHER = "other"
 """The feature for hidden patches that lie in no concept."""
 
 _LEAST_PASSES, _MOST_PASSES = 30, 10_000
-_PASSES_PER_GENERATION = 13
+_PASSES_PER_GENERATION = 11
 _WORDING = Wording(subject="{name}")
 
 

@@ -117,7 +117,9 @@ class Breeder:
     def _pick(self, pool: Ints, purpose: str, count: int) -> Ints:
         """Members of a ranked pool, the first most often."""
         size = self.population.is_bred(pool).sum(axis=1, keepdims=True)
-        return np.take_along_axis(pool, (self.dice.uniform(purpose, count) ** 2 * size).astype(int), axis=1)
+        return np.asarray(
+            pool[np.arange(len(pool))[:, None], (self.dice.uniform(purpose, count) ** 2 * size).astype(int)]
+        )
 
     def _parents(self, purpose: str, count: int, elite_share: float) -> Ints:
         elite, hopeful = self._pick(self._elite, purpose, count), self._pick(self._hopeful, purpose, count)
@@ -139,6 +141,8 @@ class Breeder:
         needed = 1.2 * self.dice.factor("needed", 1.35, count)
         for single in np.moveaxis(singles, 2, 0):
             short = np.nonzero(reached < needed)
+            if not len(short[0]):
+                break
             parent, added = genes[short], members.genes[single[short]]
             fresh = np.isnan(parent) & ~np.isnan(added)
             genes[short] = np.where(fresh, added, parent)

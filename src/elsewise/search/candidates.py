@@ -46,10 +46,7 @@ class Candidates:
     def from_cells(cls, owner: Ints, cells: Cells, width: int) -> "Candidates":
         genes = np.full((len(owner), width), KEEP)
         genes[cells.candidate, cells.feature] = cells.value
-        candidates = cls(owner, genes)
-        # Spares a pass over all genes to find what is already known.
-        candidates.__dict__["cells"] = cells
-        return candidates
+        return cls(owner, genes)._knowing(cells)
 
     @classmethod
     def single(cls, owner: Ints, feature: Ints, value: Floats, width: int) -> "Candidates":
@@ -65,6 +62,14 @@ class Candidates:
 
     def __getitem__(self, chosen: Any) -> "Candidates":
         return Candidates(self.owner[chosen], self.genes[chosen])
+
+    def owned_by(self, owner: Ints) -> "Candidates":
+        return Candidates(owner, self.genes)._knowing(self.cells)
+
+    def _knowing(self, cells: Cells) -> "Candidates":
+        """Spares a pass over all genes to find what is already known."""
+        self.__dict__["cells"] = cells
+        return self
 
     def without(self, barred: Bools) -> "Candidates":
         """The same candidates, the barred ones having no change left."""

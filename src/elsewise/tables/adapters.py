@@ -43,6 +43,8 @@ class Adapter:
     encoded: Sequence[Hashable] = ()
     """The columns, by name or place, that the model treats as categories."""
     picklable: bool = True
+    halves: tuple[Any, Callable[[Any], Any]] | None = None
+    """For a pipeline that begins with a ColumnTransformer: that step, and `score` from there on."""
 
 
 def adapt(model: Any) -> Adapter:
@@ -66,7 +68,7 @@ def adapt(model: Any) -> Adapter:
 
 
 def _estimator(model: Any) -> Adapter:
-    last = _steps(model)[-1]
+    last = steps_of(model)[-1]
     classes = getattr(model, "classes_", None)
     detector = classes is None and hasattr(model, "decision_function") and hasattr(model, "score_samples")
     method = next(m for m in ("predict_proba", "decision_function", "predict") if hasattr(model, m))
@@ -82,14 +84,25 @@ def _estimator(model: Any) -> Adapter:
         cutoff=float(cutoff) if isinstance(cutoff, float | np.floating) else None,
         margins=method != "predict_proba",
         columns=getattr(model, "feature_names_in_", None),
-        encoded=_encoded(_steps(model)[0]),
+        encoded=_encoded(steps_of(model)[0]),
+        halves=None if asked else _halves(model, method),
     )
 
 
-def _steps(model: Any) -> list[Any]:
+def _halves(model: Any, method: str) -> tuple[Any, Callable[[Any], Any]] | None:
+    """A subclass, or a pipeline whose method was replaced, may do more than run its steps."""
+    pipeline = getattr(sys.modules.get("sklearn.pipeline"), "Pipeline", None)
+    columns = getattr(sys.modules.get("sklearn.compose"), "ColumnTransformer", None)
+    if type(model) is not pipeline or method in vars(model) or type(model[0]) is not columns:
+        return None
+    return model[0], getattr(model[1:] if len(model) > 2 else model[-1], method)
+
+
+def steps_of(model: Any) -> list[Any]:
+    """The estimators inside a pipeline or a parameter search, in order."""
     model = getattr(model, "best_estimator_", model)
     return (
-        [inner for _, step in model.steps for inner in _steps(step)] if hasattr(model, "steps") else [model]
+        [inner for _, step in model.steps for inner in steps_of(step)] if hasattr(model, "steps") else [model]
     )
 
 
@@ -98,7 +111,7 @@ def _encoded(first: Any) -> list[Hashable]:
         return list(np.flatnonzero(first.is_categorical_).tolist())
     encoded: list[Hashable] = []
     for _, transformer, columns in getattr(first, "transformers_", ()):
-        if any(hasattr(step, "categories_") for step in _steps(transformer)) and not isinstance(
+        if any(hasattr(step, "categories_") for step in steps_of(transformer)) and not isinstance(
             columns, slice
         ):
             chosen = np.atleast_1d(np.asarray(columns))

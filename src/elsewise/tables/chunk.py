@@ -17,8 +17,8 @@ from elsewise.tables.judging import Judge
 from elsewise.tables.objectives import Distance
 from elsewise.tables.question import Question, Terms
 from elsewise.tables.ranges import reach
+from elsewise.tables.scoring import Scorer
 from elsewise.tables.space import TableSpace
-from elsewise.tables.writing import Writer
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,10 @@ class _Chunk:
         self.reference, self.goal = question.reference, question.goal
         schema = self.reference.schema
         self.own = schema.positions(rows)
-        self.outputs = self.reference.model.outputs(rows, self.goal.outcome)
+        self.scorer = Scorer(self.reference, self.goal.outcome, rows, self.own)
+        self.outputs = self.scorer.unchanged()
         self.standing = self.goal.standing(self.outputs)
-        self.writer = Writer(schema, self.reference.derived, rows)
         self.describer = Describer(schema, self.reference.policy, rows, self.own)
-        self.spent = np.ones(len(rows), int)
 
     def explain(self, names: Sequence[Hashable]) -> tuple[list[Explanation], Floats]:
         question = self.question
@@ -114,16 +113,7 @@ class _Chunk:
         if not len(rows):
             return {}
         space, objective = self._space(terms, rows, taken, hint), self.question.objective
-        judge = Judge(
-            self.reference.model,
-            self.reference.neighbours,
-            self.goal,
-            objective,
-            space,
-            self.writer,
-            rows,
-            self.spent,
-        )
+        judge = Judge(self.reference, self.goal, objective, space, self.scorer, rows)
         own = Verdicts.of(self.goal, space.standing, self.outputs[rows])
         # Identifiers and other locked columns have no say, so that equal cases get equal answers.
         unlocked = [not feature.locked for feature in self.reference.schema.searched]
@@ -166,7 +156,7 @@ class _Chunk:
     def _recomputed(self, answers: Candidates) -> list[tuple[Change, ...]]:
         if not self.reference.derived:
             return [()] * len(answers)
-        return self.describer.recomputed(answers.owner.tolist(), self.writer.frame(answers)[0])
+        return self.describer.recomputed(answers.owner.tolist(), self.scorer.writer.frame(answers)[0])
 
     def _obstacles(self, row: int, why: Reply) -> tuple[str, ...]:
         if not why.valid:
@@ -182,7 +172,9 @@ class _Chunk:
                 name, "error", error=self.reference.model.fault(self.rows.iloc[[row]]), voice=voice
             )
         outcome = self.goal.outcome.label(self.outputs.decisions[row])
-        case = Explanation(name, "already", outcome, score, model_rows=int(self.spent[row]), voice=voice)
+        case = Explanation(
+            name, "already", outcome, score, model_rows=int(self.scorer.spent[row]), voice=voice
+        )
         if replies is None:
             return case
         best = replies[0]

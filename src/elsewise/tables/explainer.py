@@ -90,12 +90,12 @@ class TableExplainer:
         # The same question keeps what it worked out, which is most of the time for a single row.
         self._last = question = self._last if self._last is not None and self._last == question else question
         cases, genes = self._answer(question, aligned, _names(given, names), n_jobs)
-        answers, _ = Writer(self.schema, self._reference.derived, aligned).frame(
+        changes = Writer(self.schema, self._reference.derived, aligned).changes(
             Candidates(np.arange(len(genes)), genes)
         )
         return Explanations(
             cases=tuple(cases),
-            counterfactuals=kind.restore(written_back(given, aligned, answers, columns)),
+            counterfactuals=kind.restore(written_back(given, aligned, changes, columns)),
             run=question.run(target),
             voice=question.voice,
             labels={feature.name: feature.style.label for feature in self.schema.features},
@@ -128,7 +128,9 @@ class TableExplainer:
     def _matched(self, rows: pd.DataFrame, kind: Kind) -> tuple[list[Hashable], pd.DataFrame]:
         nameless = kind.library == "numpy" or (self.model.kind.library == "numpy" and 0 not in rows.columns)
         columns = self.schema.named(rows, by_position=nameless)
-        return columns, self.schema.conform(rows[columns].set_axis(self.data.columns, axis=1))
+        if not rows.columns.equals(self.data.columns):
+            rows = rows[columns].set_axis(self.data.columns, axis=1)
+        return columns, self.schema.conform(rows)
 
     def _answer(
         self, question: Question, rows: pd.DataFrame, names: list[Hashable], n_jobs: int

@@ -121,10 +121,8 @@ class Category(Feature):
         return {category: place for place, category in enumerate(self.categories)}
 
     def positions(self, frame: pd.DataFrame) -> Floats:
-        codes, values = pd.factorize(frame[self.name])
-        return np.asarray(
-            np.array([*(self._places.get(value, np.nan) for value in values.tolist()), MISSING])[codes]
-        )
+        values = frame[self.name].to_numpy(object)
+        return np.where(pd.isna(values), MISSING, [self._places.get(value, np.nan) for value in values])
 
     def position(self, value: Any) -> float:
         if not isinstance(value, Hashable) or value not in self._places:
@@ -175,6 +173,8 @@ def days(column: pd.Series) -> Floats:
 
 def as_floats(column: pd.Series) -> Floats:
     """Numbers as they print: a float32 0.1 becomes 0.1, not 0.10000000149."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+        return np.asarray(column.to_numpy(), float)
     if _is_short_float(column.dtype):
         distinct, inverse = np.unique(
             column.to_numpy(numpy_dtype(column.dtype), na_value=np.nan), return_inverse=True

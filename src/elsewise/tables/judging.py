@@ -8,11 +8,10 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Verdicts
-from elsewise.tables.model import Model
-from elsewise.tables.neighbours import Neighbours
 from elsewise.tables.objectives import Objective
+from elsewise.tables.reference import Reference
+from elsewise.tables.scoring import Scorer
 from elsewise.tables.space import TableSpace
-from elsewise.tables.writing import Writer
 
 # A score that varies with the batch must clear the cut-off by this many times the variation that was seen.
 _NOISE_MARGIN = 16
@@ -21,23 +20,22 @@ _ODD_PENALTIES = 30
 
 @dataclass(frozen=True)
 class Judge:
-    model: Model
-    neighbours: Neighbours
+    reference: Reference
     goal: Goal
     objective: Objective
     space: TableSpace
-    writer: Writer
+    scorer: Scorer
     rows: Ints
-    """For each row of the space, its place in the writer's."""
-    spent: Ints
-    """The model rows used so far, for each of the writer's rows."""
+    """For each row of the space, its place among the scorer's."""
 
     def __call__(self, candidates: Candidates) -> Verdicts:
         """Like `score`, but a candidate with a change that only keeps it plausible is of no use."""
         if not self.space.pairs:
             return self.score(candidates)
         props = self.space.pairs.props(self.space.own, candidates)
-        both = self.score(Candidates.joined([candidates, candidates.undone(props)]))
+        both = self.score(
+            Candidates.joined([candidates, candidates.undone(props)]) if len(props.value) else candidates
+        )
         count = len(candidates)
         valid, slack = both.valid[:count].copy(), both.slack[:count].copy()
         padded = props.candidate[both.valid[count:]]
@@ -52,29 +50,27 @@ class Judge:
         chosen = np.flatnonzero(
             valid & (candidates.total(1.0 * ~space.limits.ordered[candidates.cells.feature]) > 0)
         )
+        if not len(chosen):
+            return oddness
         owners, owner = np.unique(candidates.owner[chosen], return_inverse=True)
         genes, own = candidates.genes[chosen], space.own[owners]
         added = (
-            self.neighbours.excess(np.where(np.isnan(genes), own[owner], genes))
-            - self.neighbours.excess(own)[owner]
+            self.reference.neighbours.excess(np.where(np.isnan(genes), own[owner], genes))
+            - self.reference.neighbours.excess(own)[owner]
         )
         oddness[chosen] = _ODD_PENALTIES * space.limits.policy.change_penalty * np.clip(added, 0, 1)
         return oddness
 
     def score(self, candidates: Candidates) -> Verdicts:
-        owner = self.rows[candidates.owner]
-        np.add.at(self.spent, owner, 1)
-        frame, sound = self.writer.frame(Candidates(owner, candidates.genes))
-        outputs = self.model.outputs(frame, self.goal.outcome)
-        outputs.scores[~sound], outputs.decisions[~sound] = np.nan, -1
+        outputs = self.scorer(candidates.owned_by(self.rows[candidates.owner]))
         return self._verdicts(self.space.standing[candidates.owner], outputs)
 
     def _verdicts(self, standing: Ints, outputs: Outputs) -> Verdicts:
         verdicts = Verdicts.of(self.goal, standing, outputs)
         valid = verdicts.valid
-        if self.model.noise:
+        if self.reference.model.noise:
             clearance = np.abs(self.goal.room(standing, outputs) - self.goal.margin)
-            valid = valid & (clearance > _NOISE_MARGIN * self.model.noise)
+            valid = valid & (clearance > _NOISE_MARGIN * self.reference.model.noise)
         return replace(
             verdicts, valid=valid, regret=self.objective.regret(self.goal.support(standing, outputs))
         )

@@ -36,6 +36,12 @@ class Model:
         asked = outcome.threshold is None and outcome.classes is not None
         return self._reader.read(self._isolated(frame, asked=asked), len(frame), outcome)
 
+    def matrix_outputs(self, matrix: Any, outcome: Outcome) -> Outputs:
+        """From what the first step of a pipeline made of some rows."""
+        assert self.adapter.halves
+        scores = np.reshape(self.adapter.halves[1](matrix), (matrix.shape[0], -1))
+        return self._reader.read(Raw(np.arange(len(scores)), scores, None), len(scores), outcome)
+
     def sample_outputs(self, outcome: Outcome) -> Outputs:
         return self._reader.read(self._raw, len(self.sample), outcome)
 

@@ -20,6 +20,7 @@ from elsewise.tables.neighbours import Neighbours
 from elsewise.tables.pairs import Pairs
 from elsewise.tables.policy import Policy
 from elsewise.tables.schema import Schema
+from elsewise.tables.shortcut import Shortcut, shortcut_through
 
 MOST_ROWS = 100_000
 MOST_COLUMNS = 5_000
@@ -49,6 +50,15 @@ class Reference:
         positions = self.schema.positions(self.data)
         self.pairs = Pairs(self.schema.searched, positions) if policy.plausible else None
         self.neighbours = Neighbours(self.schema.searched, positions[self.model.sample.index])
+        self.shortcut = self._shortcut()
+
+    def _shortcut(self) -> Shortcut | None:
+        halves, kind = self.model.adapter.halves, self.model.kind
+        if halves is None or self.derived or self.policy.allow_missing:
+            return None
+        return shortcut_through(
+            halves[0], self.schema, self.model.sample, lambda frame: halves[0].transform(kind.restore(frame))
+        )
 
     @cached_property
     def distributions(self) -> dict[Hashable, Distribution]:

@@ -1,6 +1,7 @@
 """Candidates as tables. Unchanged cells are taken from the rows themselves, bit for bit."""
 
 from collections.abc import Hashable
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,32 +17,43 @@ from elsewise.tables.schema import Schema, same_dtype, with_categories
 class Writer:
     def __init__(self, schema: Schema, derived: tuple[Derived, ...], rows: pd.DataFrame) -> None:
         self._features, self._derived, self._rows = schema.searched, derived, rows
-        self._dtypes = dict(rows.dtypes)
-        self._own = {name: plain(column) for name, column in rows.items()}
+        self._own = cache(lambda name: plain(rows[name]))
         self._pools: dict[Feature, dict[Hashable, Any]] = {}
+
+    @cached_property
+    def _dtypes(self) -> dict[Hashable, Any]:
+        return dict(zip(self._rows.columns, self._rows.dtypes, strict=True))
 
     def frame(self, candidates: Candidates) -> tuple[pd.DataFrame, Bools]:
         """The table, and for each candidate whether its derived columns stay within their data's range."""
-        cells = candidates.cells
-        columns: dict[Hashable, Any] = {}
-        order = np.argsort(cells.feature.astype(np.int16), kind="stable")
-        features, starts = np.unique(cells.feature[order], return_index=True)
-        for feature, chosen in zip(features, np.split(order, starts[1:]), strict=False):
-            pools, places = self._pooled(self._features[feature], cells.value[chosen])
-            columns |= {
-                name: self._taken(pool, candidates.owner, cells.candidate[chosen], places)
-                for name, pool in pools.items()
-            }
+        changed = self._changed(candidates)
         frame = self._framed(
             {
-                name: columns[name] if name in columns else own.take(candidates.owner)
-                for name, own in self._own.items()
+                name: changed[name] if name in changed else self._own(name).take(candidates.owner)
+                for name in self._dtypes
             }
         )
         sound = np.ones(len(candidates), bool)
         for derived in self._derived:
             sound &= self._recompute(frame, derived, candidates.owner)
         return frame, sound
+
+    def changes(self, candidates: Candidates) -> pd.DataFrame:
+        """Only those columns of the table that any candidate may have changed."""
+        changed = self._changed(candidates)
+        if not self._derived:
+            return self._framed(changed)
+        return self.frame(candidates)[0][[*changed, *(derived.column for derived in self._derived)]]
+
+    def _changed(self, candidates: Candidates) -> dict[Hashable, Any]:
+        cells, columns = candidates.cells, {}
+        order = np.argsort(cells.feature.astype(np.int16), kind="stable")
+        features, starts = np.unique(cells.feature[order], return_index=True)
+        for feature, chosen in zip(features, np.split(order, starts[1:]), strict=False):
+            pools, places = self._pooled(self._features[feature], cells.value[chosen])
+            for name, pool in pools.items():
+                columns[name] = self._taken(pool, candidates.owner, cells.candidate[chosen], places)
+        return columns
 
     def _pooled(self, feature: Feature, positions: Floats) -> tuple[dict[Hashable, Any], Ints]:
         """For each column the rows' values followed by new ones, and each position's place among the new."""
@@ -58,7 +70,7 @@ class Writer:
         return self._pools[feature], positions.astype(int)
 
     def _pool(self, new: dict[Hashable, Any]) -> dict[Hashable, Any]:
-        return {name: _joined(self._own[name], values) for name, values in new.items()}
+        return {name: _joined(self._own(name), values) for name, values in new.items()}
 
     def _taken(self, pool: Any, owner: Ints, changed: Ints, places: Ints) -> Any:
         index = owner.copy()
@@ -85,7 +97,7 @@ class Writer:
         dtype = self._dtypes[derived.column]
         new = after.iloc[changed]
         new = new.round() if getattr(numpy_dtype(dtype), "kind", "") in ("i", "u") else new
-        pool = _joined(self._own[derived.column], typed(new.tolist(), dtype))
+        pool = _joined(self._own(derived.column), typed(new.tolist(), dtype))
         frame[derived.column] = pd.Series(
             self._taken(pool, owner, changed, np.arange(len(changed))), dtype=dtype
         )
@@ -93,14 +105,13 @@ class Writer:
 
 
 def written_back(
-    rows: pd.DataFrame, before: pd.DataFrame, after: pd.DataFrame, names: list[Hashable]
+    rows: pd.DataFrame, before: pd.DataFrame, changes: pd.DataFrame, names: list[Hashable]
 ) -> pd.DataFrame:
-    """The user's rows with the cells that differ between two tables of the model's columns."""
-    rows = rows.copy()
-    for name, (_, old), (_, new) in zip(names, before.items(), after.items(), strict=True):
-        old = old.reset_index(drop=True)
-        if not old.equals(new):
-            rows[name] = _in_dtype_of(rows[name], old, new).set_axis(rows.index)
+    """The user's rows with the changed columns. `names` are theirs for the model's columns in `before`."""
+    rows, name_of = rows.copy(), dict(zip(before.columns, names, strict=True))
+    for column, new in changes.items():
+        name = name_of[column]
+        rows[name] = _in_dtype_of(rows[name], before[column], new.set_axis(rows.index))
     return rows
 
 
@@ -111,7 +122,7 @@ def _in_dtype_of(column: pd.Series, old: pd.Series, new: pd.Series) -> pd.Series
         return with_categories(new, column.dtype)
     if column.dtype == object:
         same = (old.astype(object) == new.astype(object)) | (old.isna() & new.isna())
-        return column.reset_index(drop=True).where(same, new.astype(object))
+        return column.where(same, new.astype(object))
     # A column with nothing in it has an accidental dtype, which may not hold the answer.
     return new if column.isna().all() else new.astype(column.dtype)
 

@@ -75,7 +75,7 @@ def open_network(
     model: Any, transform: Transform | None, example: Source, layer: Any
 ) -> tuple[Network, Transform | None]:
     """Wrap a model and try it on one image. A model that takes one channel is given grey pictures."""
-    kind = _kind_of(model)
+    kind = kind_of(model)
     first = to_input(example, transform)
     if not torch.equal(first, to_input(example, transform)) or _is_random(transform):
         raise ElsewiseError(
@@ -99,7 +99,8 @@ def open_network(
     ) from errors[0]
 
 
-def _kind_of(model: Any) -> type[TorchNetwork | OnnxNetwork]:
+def kind_of(model: Any) -> type[TorchNetwork | OnnxNetwork]:
+    """The wrapper that runs this model."""
     if isinstance(model, nn.Module):
         return TorchNetwork
     if isinstance(model, str | PathLike | bytes | onnx.ModelProto | onnxruntime.InferenceSession):

@@ -21,8 +21,8 @@ from elsewise.images.reading import UnreadableError
 from elsewise.images.sources import Item, Source, ahead, name_of, picture
 
 _THUMBNAIL = 16
-_SAME_LEVELS = 3
-"""Re-encoding or resizing moves no pixel of a thumbnail by more grey levels than this."""
+_USUAL_SHIFT, _MOST_SHIFT = 1.5, 10
+"""In grey levels, how far encoding again or resizing moves the pixels of a thumbnail."""
 _MOST_COPIES = 16
 
 
@@ -134,12 +134,16 @@ def _near_copies(thumbnails: Ints) -> list[tuple[int, int]]:
     """Pairs that look the same. A coarser copy of the thumbnails keeps the neighbour search fast."""
     coarse = thumbnails.reshape(-1, 4, _THUMBNAIL // 4, 4, _THUMBNAIL // 4).mean((2, 4), dtype=np.float32)
     coarse = coarse.reshape(len(thumbnails), -1)
-    distances, others = KDTree(coarse).query(coarse, k=4, eps=1, distance_upper_bound=2 * _SAME_LEVELS)
+    distances, others = KDTree(coarse).query(coarse, k=4, eps=1, distance_upper_bound=8 * _USUAL_SHIFT)
     return [
         (int(row), int(other))
         for row, other in zip(np.nonzero(distances < np.inf)[0], others[distances < np.inf], strict=True)
-        if row != other and np.abs(thumbnails[row].astype(int) - thumbnails[other]).max() <= _SAME_LEVELS
+        if row != other and _alike(np.abs(thumbnails[row].astype(int) - thumbnails[other]))
     ]
+
+
+def _alike(shifts: Ints) -> bool:
+    return bool(shifts.mean() <= _USUAL_SHIFT and shifts.max() <= _MOST_SHIFT)
 
 
 def _components(links: Sequence[tuple[int, int]], size: int) -> Ints:

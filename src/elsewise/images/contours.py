@@ -70,6 +70,10 @@ class ContourMeasures(BaseModel, frozen=True):
     fourier: bool = False
     names: list[str] = []
 
+    def plain_name(self, concept: str, place: str) -> str:
+        """What a map is called until someone names it."""
+        return f"map {concept}"
+
     def masks(self, maps: torch.Tensor, thresholds: torch.Tensor) -> tuple[Floats, Bools]:
         """One image's maps at the size of the network's input, and their regions."""
         heat = enlarged(maps, self.size).numpy()

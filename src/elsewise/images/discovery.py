@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.special import xlogy
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.tree import DecisionTreeClassifier
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.channels import correlations
@@ -15,8 +17,11 @@ from elsewise.images.preprocessing import to_input
 from elsewise.images.readout import Readout, Rectifier, enlarged
 from elsewise.images.refining import refine
 from elsewise.images.sample import Sample
+from elsewise.images.sources import Source
 
 _MOST_OVERLAP = 0.4
+_FEW_ERRORS = 0.05
+"""As a share of the errors of always answering the commonest class."""
 _TRIALS = 8
 """Images per concept on which hiding is tried, to rank it."""
 
@@ -31,16 +36,30 @@ def discover(
     directions = class_directions(sample, rectifier, logits)
     readout = factorise(sample, rectifier, directions, count or 4 + 2 * len(sample.classes), random)
     likeness: Floats = np.ones(len(readout.bias))
-    if refined:
+    if refined and not _suffice(_peaks(sample.through(readout)), sample.decisions):
         readout, likeness = refine(readout, sample, directions, logits, random)
 
     maps = sample.through(readout)
-    peaks = torch.cat([enlarged(part).amax((2, 3)) for part in torch.split(maps, 256)]).numpy()
+    peaks = _peaks(maps)
     thresholds = [_threshold(column, sample.decisions) for column in peaks.T]
     readout = replace(readout, thresholds=torch.tensor(thresholds, dtype=torch.float32))
     importance = _importance(classifier, sample, readout, maps, peaks > thresholds)
     kept = _distinct(readout.masks(maps[:1000]), np.argsort(-importance, kind="stable"))
     return readout.keep(kept), importance[kept] / importance[kept].sum(), likeness[kept]
+
+
+def _peaks(maps: torch.Tensor) -> Floats:
+    return torch.cat([enlarged(part).amax((2, 3)) for part in torch.split(maps, 256)]).numpy()
+
+
+def _suffice(peaks: Floats, decisions: Ints) -> bool:
+    """Whether the presence of concepts gives the CNN's answers already.
+
+    Refining would then gain nothing, and it blurs two causes of one class, such as a crack and rust.
+    """
+    tree = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0)
+    said = cross_val_predict(tree, peaks, decisions, cv=KFold(4, shuffle=True, random_state=0))
+    return bool((said != decisions).sum() <= _FEW_ERRORS * (len(decisions) - np.bincount(decisions).max()))
 
 
 def _threshold(peaks: Floats, decisions: Ints) -> float:
@@ -67,20 +86,22 @@ def _importance(
     for concept, label in enumerate(np.unique(sample.decisions)[kinship.argmax(0)]):
         rows = np.flatnonzero(present[:, concept] & (sample.decisions == label))[:_TRIALS]
         if len(rows):
-            inputs = [to_input(sample.sources[row], classifier.transform) for row in rows]
-            heats = [enlarged(maps[row, concept], inputs[0].shape[1:]) for row in rows]
-            masks = [heat >= max(readout.thresholds[concept], heat.quantile(0.75)) for heat in heats]
-            after = classifier.run(
-                torch.stack([hidden(x, m.numpy()) for x, m in zip(inputs, masks, strict=True)])
-            )[1]
-            before = sample.probabilities[rows]
-            effects[concept] = np.mean(_tempered(before, label) - _tempered(after, label)).clip(0)
-    return np.asarray((kinship.max(0) + 1e-6) * (effects + 0.05 * effects.max() + 1e-9))
+            threshold = float(readout.thresholds[concept])
+            inputs = [
+                _without(classifier, sample.sources[row], maps[row, concept], threshold) for row in rows
+            ]
+            before = log_odds(sample.probabilities[rows], label)
+            after = log_odds(classifier.run(torch.stack(inputs))[1], label)
+            # As a share of the CNN's lead, since a certain CNN's probability hardly moves.
+            effects[concept] = np.clip((before - after).mean() / np.abs(before).mean().clip(1e-9), 0, 2)
+    return np.asarray((kinship.max(0) + 1e-6) ** 2 * (effects + 0.1 * effects.max() + 1e-9))
 
 
-def _tempered(probabilities: Floats, label: int) -> Floats:
-    """Between a probability, which a certain CNN never moves, and log-odds, which move for nothing."""
-    return np.asarray(np.tanh(log_odds(probabilities, label) / 6))
+def _without(classifier: Classifier, source: Source, heat: torch.Tensor, threshold: float) -> torch.Tensor:
+    """An input with a concept's region hidden, up to a quarter of the image."""
+    tensor = to_input(source, classifier.transform)
+    heat = enlarged(heat, tensor.shape[1:])
+    return hidden(tensor, (heat >= max(threshold, float(heat.quantile(0.75)))).numpy())
 
 
 def _distinct(masks: torch.Tensor, ranking: Ints) -> list[int]:

@@ -58,7 +58,7 @@ class Evidence:
 
     def _of(self, concept: Concept) -> ConceptEvidence:
         areas = self._gauge.areas(self._measured.table, concept.id)
-        label = self._favoured(areas)
+        label = favoured_class(areas, self._decisions, self._measured.parts.fit)
         rows = [row for row in self._rows if areas[row] > 0 and self._decisions[row] == label]
         trials = int(np.clip(len(self._measured.sources) // 300, _USUAL_TRIALS, _MOST_TRIALS))
         looks = [self._look(row) for row in rows[: trials if self._full else _PICTURES]]
@@ -75,12 +75,6 @@ class Evidence:
             evidence, **asdict(measure_hiding(self._classifier, cases, before, label, self._random))
         )
 
-    def _favoured(self, areas: Floats) -> int:
-        """The class that a concept goes with, judged without the held-out images."""
-        rows: Ints = self._measured.parts.fit
-        decisions = self._decisions[rows]
-        return int(np.unique(decisions)[correlations(areas[rows, None], decisions).argmax()])
-
     def _look(self, row: int) -> Look:
         if row not in self._looks:
             look = Look(self._classifier, self._gauge, self._measured.sources[row], sharp=self._full)
@@ -88,3 +82,8 @@ class Evidence:
             look.picture = look.thumbnail()
             self._looks[row] = look
         return self._looks[row]
+
+
+def favoured_class(areas: Floats, decisions: Ints, rows: Ints) -> int:
+    """The position of the class that a concept goes with in these rows."""
+    return int(np.unique(decisions[rows])[correlations(areas[rows, None], decisions[rows]).argmax()])

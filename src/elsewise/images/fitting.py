@@ -147,12 +147,8 @@ def _sampled(classifier: Classifier, collection: Collection, rows: Ints, seed: i
 def _concept_gauge(classifier: Classifier, sample: Sample, options: Options) -> tuple[Gauge, list[Concept]]:
     readout, importance, likeness = discover(classifier, sample, options.count, options.refine, options.seed)
     ids = [f"c{number + 1}" for number in range(len(importance))]
-    places = _places(classifier, sample, readout, options.zones)
-    concepts = [
-        Concept(name, f"concept {name[1:]} ({place})", place, float(share), float(like))
-        for name, place, share, like in zip(ids, places, importance, likeness, strict=True)
-    ]
-    return Gauge(readout, RegionMeasures(ids=ids, zones=options.zones, fourier=options.fourier)), concepts
+    gauge = Gauge(readout, RegionMeasures(ids=ids, zones=options.zones, fourier=options.fourier))
+    return gauge, _concepts(gauge, _places(classifier, sample, readout, options.zones), importance, likeness)
 
 
 def _contour_gauge(
@@ -165,17 +161,19 @@ def _contour_gauge(
     ]
     readout, numbers, importance = choose_maps(sample, np.array(targets), options.count, contours)
     _, height, width = classifier.input_shape
-    ids = [str(number) for number in numbers]
-    measures = ContourMeasures(ids=ids, options=contours, size=(height, width), fourier=options.fourier)
-    concepts = [
-        Concept(name, f"map {name}", place, float(share))
-        for name, place, share in zip(
-            ids, _places(classifier, sample, readout, options.zones), importance, strict=True
-        )
+    measures = ContourMeasures(
+        ids=list(map(str, numbers)), options=contours, size=(height, width), fourier=options.fourier
+    )
+    gauge = Gauge(readout, measures.with_names_from(sample.through(readout)[:1500], readout.thresholds))
+    places = _places(classifier, sample, readout, options.zones)
+    return gauge, _concepts(gauge, places, importance, np.ones(len(numbers)))
+
+
+def _concepts(gauge: Gauge, places: Sequence[str], importance: Floats, likeness: Floats) -> list[Concept]:
+    return [
+        Concept(name, gauge.measures.plain_name(name, place), place, float(share), float(like))
+        for name, place, share, like in zip(gauge.measures.ids, places, importance, likeness, strict=True)
     ]
-    return Gauge(
-        readout, measures.with_names_from(sample.through(readout)[:1500], readout.thresholds)
-    ), concepts
 
 
 def _places(

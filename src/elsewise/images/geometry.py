@@ -6,6 +6,7 @@ any scaling of the values, even image by image, leaves the code intact.
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
@@ -78,8 +79,10 @@ def _edges(transform: Transform, size: tuple[int, int], axis: int) -> tuple[floa
     inside = strength > strength.max() / 2
     at = ((np.arange(len(inside)) + 0.5) / len(inside))[inside]
     if inside.sum() > 3:
-        # The second reading is for preprocessing that turns black into white.
-        for bits in (contrast[:, inside] > 0, contrast[:, inside] < 0):
+        # Preprocessing may turn black into white, and standardising an image of one shade leaves a blank.
+        blank = np.abs(contrast).max(axis=1, keepdims=True) < strength.max() / 100
+        for sign, guess in product((1, -1), (True, False)):
+            bits = np.where(blank, guess, sign * contrast[:, inside] > 0)
             read = (2.0 ** -np.arange(1, _BITS + 1)) @ np.logical_xor.accumulate(bits) + 2.0 ** -(_BITS + 1)
             slope, start = np.polyfit(at, read, 1)
             if np.abs(read - start - slope * at).mean() < 0.03 * abs(slope):

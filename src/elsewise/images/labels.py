@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from elsewise.arrays import Ints
+from elsewise.arrays import Floats
 from elsewise.errors import listed
+from elsewise.outcome import Outcome
 
 _FEWEST = 20
 _NEAR_CHANCE = 0.2
@@ -39,14 +40,17 @@ def unmatched(given: Sequence[Any], matched: Sequence[Any], classes: Sequence[An
     ]
 
 
-def near_chance(labels: Sequence[Any], decisions: Ints, classes: Sequence[Any]) -> list[str]:
+def near_chance(labels: Sequence[Any], probabilities: Floats, outcome: Outcome) -> list[str]:
     """A sentence if the CNN does little better than guessing, with each class counting the same."""
-    positions = {name: at for at, name in enumerate(classes)}
+    positions = {name: at for at, name in enumerate(outcome.classes or ())}
     truth = np.array([positions.get(label, -1) for label in labels])
     present = np.unique(truth[truth >= 0])
     if len(present) < 2 or (truth >= 0).sum() < _FEWEST:
         return []
-    accuracy, chance = np.mean([np.mean(decisions[truth == at] == at) for at in present]), 1 / len(present)
+    # An extreme cut-off is the user's choice, and no fault of the CNN.
+    answers = outcome.decide(probabilities), probabilities.argmax(1)
+    accuracy = max(float(np.mean([np.mean(said[truth == at] == at) for at in present])) for said in answers)
+    chance = 1 / len(present)
     if accuracy > chance + _NEAR_CHANCE * (1 - chance):
         return []
     return [

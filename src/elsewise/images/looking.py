@@ -12,7 +12,7 @@ from elsewise.images.classifier import Classifier
 from elsewise.images.contours import ContourMeasures
 from elsewise.images.fitting import Gauge, view_of
 from elsewise.images.preprocessing import to_input
-from elsewise.images.sharpening import sharpen
+from elsewise.images.sharpening import Sharpener
 from elsewise.images.sources import Source, content, picture
 
 _THUMBNAIL = 192
@@ -20,7 +20,7 @@ _COLOURS = (40, 150, 255), (255, 150, 20), (40, 200, 130), (230, 100, 200), (245
 
 
 class Look:
-    """Making one costs a forward pass. Sharpening costs 30 more, once, and only if a region is asked for."""
+    """Making one costs a forward pass. A region is sharpened once, and only if it is asked for."""
 
     def __init__(self, classifier: Classifier, gauge: Gauge, source: Source, sharp: bool = True) -> None:
         self._classifier, self._gauge = classifier, gauge
@@ -30,13 +30,17 @@ class Look:
         self.view = view_of(classifier, image)
         self.layer_maps, probabilities = classifier.run(self.input[None])
         self.maps, self.probabilities = gauge.readout(self.layer_maps)[0], probabilities[0]
+        self._sharpener = Sharpener(classifier, gauge.readout, self.input, self.maps)
+        self._masks: dict[str, Bools] = {}
 
     def mask(self, concept: str) -> Bools:
         """A concept's region over the network's input."""
-        at = self._gauge.measures.ids.index(concept)
-        if self._sharp and self._coarse[at].any():
-            return np.asarray(self._sharpened[at])
-        return np.asarray(self._coarse[at])
+        if concept not in self._masks:
+            at = self._gauge.measures.ids.index(concept)
+            coarse = self._coarse[at]
+            sharp = self._sharpener.region(at) if self._sharp and coarse.any() else coarse
+            self._masks[concept] = sharp if sharp.any() else coarse
+        return self._masks[concept]
 
     def region(self, concept: str, size: tuple[int, int] | None = None) -> Bools:
         """A concept's region in the file's own pixels, or in those of a copy of another `size`."""
@@ -81,7 +85,3 @@ class Look:
         masks = readout.masks(self.maps).numpy()
         height, width = self.input.shape[1:]
         return np.array([cv2.resize(mask.astype(np.float32), (width, height)) > 0.25 for mask in masks])
-
-    @cached_property
-    def _sharpened(self) -> Bools:
-        return sharpen(self._classifier, self._gauge.readout, self.input, self.maps)

@@ -29,6 +29,10 @@ class RegionMeasures(BaseModel, frozen=True):
     zones: dict[str, Box] | None = None
     fourier: bool = False
 
+    def plain_name(self, concept: str, place: str) -> str:
+        """What a concept is called until someone names it."""
+        return f"concept {concept[1:]} ({place})"
+
     def columns(
         self, maps: torch.Tensor, thresholds: torch.Tensor, views: Sequence[View]
     ) -> dict[str, Floats]:

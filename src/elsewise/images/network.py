@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 
@@ -20,8 +20,9 @@ class Network(Protocol):
     def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The layer's maps, and the raw output with one row per image."""
 
-    def digest(self) -> str:
-        """A checksum of the weights."""
+    @staticmethod
+    def digest(model: Any) -> str:
+        """A checksum of a model's weights."""
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,10 @@ class OnnxNetwork:
             len(batch), -1
         )
 
-    def digest(self) -> str:
+    @staticmethod
+    def digest(model: Any) -> str:
         """A checksum of the graph, with its weights."""
-        return hashlib.sha256(self._model.graph.SerializeToString(deterministic=True)).hexdigest()
+        return hashlib.sha256(_load(model).graph.SerializeToString(deterministic=True)).hexdigest()
 
     def _feed(self, batch: torch.Tensor) -> dict[str, Any]:
         # A model exported for one batch size gets that size, with the last image repeated.

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
 from elsewise.errors import ElsewiseError
-from elsewise.images.classifier import Classifier, open_network
+from elsewise.images.classifier import Classifier, kind_of, open_network
 from elsewise.images.contours import ContourMeasures
 from elsewise.images.explainer import ImageExplainer
 from elsewise.images.fitting import Gauge, Measured
@@ -119,12 +119,12 @@ def _classifier(record: _Record, model: Any, preprocess: Transform | None, test_
         preprocess or record.preprocess or (None if record.takes_tensors else own_transform(model, None))
     )
     example = torch.zeros(record.input_shape) if record.takes_tensors else _CARD
-    network, transform = open_network(model, transform, example, record.layer)
-    if network.digest() != record.weights:
+    if kind_of(model).digest(model) != record.weights:
         raise ElsewiseError(
             "The model's weights differ from those that this explainer was fitted on. "
             "Pass the original model, or fit a new explainer."
         )
+    network, transform = open_network(model, transform, example, record.layer)
     card = _test_card(transform)
     if not record.takes_tensors and (
         card.shape != test_card.shape or np.abs(card - test_card).max() > 0.02 * np.ptp(test_card)

@@ -44,10 +44,11 @@ class TorchNetwork:
             output = self._forward(batch)
         return maps[0], output
 
-    def digest(self) -> str:
+    @staticmethod
+    def digest(model: Any) -> str:
         """A checksum of the weights, the same on every device."""
         checksum = hashlib.sha256()
-        for tensor in self.module.state_dict().values():
+        for tensor in model.state_dict().values():
             if isinstance(tensor, torch.Tensor):
                 checksum.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return checksum.hexdigest()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,13 +15,14 @@ from torch.nn.functional import cross_entropy
 from elsewise import progress
 from elsewise.arrays import Floats, Ints
 from elsewise.images.spool import Spool
-from elsewise.images.tuned import TunedNetwork
+from elsewise.images.tuned import TunedNetwork, pooled
 
 _BATCH = 32
 _LEAST_STEPS = 24
 """On a small set, one pass is too few steps to judge by."""
-_RATE = 0.01
-"""Adam's step as a share of a tensor's typical weight, which differs tenfold between backbones."""
+_RATE, _HEAD_RATE = 2e-4, 1e-3
+_DROPOUT = 0.5
+"""A head that already fits the training images would otherwise teach the convolutions nothing."""
 _GAIN = 0.05
 """The share by which the validation loss must fall for training to go on."""
 
@@ -89,18 +91,18 @@ class Trainer:
         seed = int(self._random.integers(2**31))
         return Trainer(self._network, inputs, start, self._targets, self._validation, seed)
 
-    def averages(self) -> tuple[Floats, Ints]:
-        """Each map's average in each training image, and the images' classes."""
+    def levels(self) -> tuple[Floats, Ints]:
+        """Each map's pooled level in each training image, and the images' classes."""
         with torch.no_grad():
-            pooled = [self._maps(batch).mean((2, 3)).cpu() for batch in self._inputs.batches(self._training)]
-        return torch.cat(pooled).numpy(), self._targets[self._training]
+            levels = [pooled(self._maps(batch)).cpu() for batch in self._inputs.batches(self._training)]
+        return torch.cat(levels).numpy(), self._targets[self._training]
 
-    def fit_head(self, averages: Floats, targets: Ints) -> None:
+    def fit_head(self, levels: Floats, targets: Ints) -> None:
         """Start the head at its optimum, so that its first errors do not wreck the convolutions."""
-        centre, spread = averages.mean(0), averages.std(0)
+        centre, spread = levels.mean(0), levels.std(0)
         spread = spread + spread[spread > 0].mean() if spread.any() else spread + 1
         model = LogisticRegression(C=0.1, max_iter=300)
-        model.fit((averages - centre) / spread, targets, sample_weight=self._weights[targets])
+        model.fit((levels - centre) / spread, targets, sample_weight=self._weights[targets])
         weight, bias = model.coef_, model.intercept_
         if len(weight) == 1:
             weight, bias = np.vstack([-weight, weight]) / 2, np.hstack([-bias, bias]) / 2
@@ -109,9 +111,10 @@ class Trainer:
 
     def train(self, depth: Depth, most_rounds: int, title: str) -> tuple[Score, int]:
         """Train until validation stops improving, and keep the best round. Gives its score and the count."""
-        parameters = [*depth.parameters, *self._network.head.parameters()]
-        groups = [{"params": [p], "lr": _RATE * float(p.square().mean().sqrt().detach())} for p in parameters]
-        optimiser = torch.optim.Adam(groups, fused=True)
+        head = list(self._network.head.parameters())
+        parameters = [*depth.parameters, *head]
+        groups: list[dict[str, Any]] = [{"params": depth.parameters}, {"params": head, "lr": _HEAD_RATE}]
+        optimiser = torch.optim.Adam(groups, lr=_RATE, fused=True)
         steps = max(ceil(len(self._training) / _BATCH), _LEAST_STEPS)
         best = previous = self.score()
         for weights in parameters:
@@ -152,7 +155,9 @@ class Trainer:
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda s: min((s + 1) / rise, 1 - s / steps))
         for rows in order[: steps * _BATCH].reshape(steps, _BATCH):
             optimiser.zero_grad()
-            self._loss(self._network.head(self._maps(self._inputs[rows])), rows).backward()  # type: ignore[no-untyped-call]
+            levels = self._network.head.standardised(self._maps(self._inputs[rows]))
+            kept = levels.new_tensor(self._random.random(levels.shape) >= _DROPOUT) / (1 - _DROPOUT)
+            self._loss(self._network.head.linear(levels * kept), rows).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             schedule.step()
             advance(1)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from elsewise.images.spool import Spool
 from elsewise.images.trainer import Depth, Score, Trainer, depths
 from elsewise.images.tuned import Record, TunedNetwork, create_backbone
 
-HELD_OUT, _VALIDATION = 0.25, 0.12
+_HELD_OUT, _VALIDATION = 0.2, 0.1
 _LEAST_PER_CLASS = 4
 
 
@@ -40,24 +41,15 @@ def finetune(
 ) -> TunedNetwork:
     """Train a new head and the last convolutions of a timm model, given by name or as a module.
 
-    A quarter of the images is left untouched, for `ImageExplainer` to test its rules on. `layers` fixes how
+    A fifth of the images is left untouched, for `ImageExplainer` to test its rules on. `layers` fixes how
     many convolutions are trained; left out, 1 to 3 is chosen on validation. `epochs` is an upper limit.
     `maps` prunes the last layer to that many maps.
     """
     for name, value in {"layers": layers, "maps": maps, "epochs": epochs}.items():
         if value is not None and value < 1:
             raise ElsewiseError(f"{name}={value} is too few. Give 1 or more.")
-    collection = survey(list_images(images, labels, groups))
-    if isinstance(content(collection.sources[0]), torch.Tensor):
-        raise ElsewiseError(
-            "The images are preprocessed tensors, but the network needs its own preprocessing. "
-            "Pass paths or Pillow images."
-        )
-    classes = _classes(collection)
-    used, validation = _split(collection, classes, seed)
-    targets = np.array([classes.index(collection.labels[row]) for row in used])
-
-    network = _build(backbone, size, classes).to(device or best_device())
+    task = _Task.of(survey(list_images(images, labels, groups)), seed)
+    network = _build(backbone, size, task.classes).to(device or best_device())
     options = depths(network)
     if (layers or 1) > len(options) or (maps or 1) > len(network.maps):
         raise ElsewiseError(
@@ -65,21 +57,60 @@ def finetune(
             f"size={size}. Lower layers= or maps=, or raise size=."
         )
     tried = {layers: options[layers - 1]} if layers else dict(enumerate(options[:3], start=1))
-    start = min(depth.start for depth in tried.values())
-    inputs = Spool(_frozen_outputs(network, start, [collection.sources[row] for row in used]))
-    trainer = Trainer(network, inputs, start, targets, validation, seed)
-
+    trainer = task.trainer(network, min(depth.start for depth in tried.values()))
     chosen, score = _deepen(trainer, tried, epochs)
     if maps is not None:
-        score = _prune(network, trainer.from_stage(options[0].start), options[0], maps, epochs)
-    facts = {
-        "layers": chosen,
-        "validation_accuracy": score.accuracy,
-        "seen": sorted({mark for row in used for mark in collection.marks[row]}),
-        "skipped": dict(collection.skipped),
-    }
-    network.record = network.record.model_copy(update=facts)
-    return network
+        score = _prune(network, trainer, maps, epochs)
+    return task.recorded(network, chosen, score)
+
+
+def prune(network: TunedNetwork, images: Any, maps: int, *, epochs: int = 10, seed: int = 0) -> TunedNetwork:
+    """A copy of a fine-tuned network with a budget of maps, to try several budgets after one `finetune`.
+
+    Give the images and the seed that it was tuned with, so that the same images stay held out.
+    """
+    task, network = _Task.of(survey(list_images(images)), seed), deepcopy(network)
+    if task.classes != network.classes or not 1 <= maps <= len(network.maps):
+        raise ElsewiseError(f"Give images of {listed(network.classes)}, and 1 to {len(network.maps)} maps.")
+    score = _prune(network, task.trainer(network, depths(network)[0].start), maps, epochs)
+    return task.recorded(network, network.record.layers, score)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """`used` are the rows that training may see, and `validation` are positions among those."""
+
+    collection: Collection
+    classes: list[Any]
+    used: Ints
+    validation: Ints
+    seed: int
+
+    @classmethod
+    def of(cls, collection: Collection, seed: int) -> "_Task":
+        if isinstance(content(collection.sources[0]), torch.Tensor):
+            raise ElsewiseError(
+                "The images are preprocessed tensors, but the network needs its own preprocessing. "
+                "Pass paths or Pillow images."
+            )
+        classes = _classes(collection)
+        return cls(collection, classes, *_split(collection, classes, seed), seed)
+
+    def trainer(self, network: TunedNetwork, start: int) -> Trainer:
+        inputs = Spool(_frozen_outputs(network, start, [self.collection.sources[row] for row in self.used]))
+        targets = np.array([self.classes.index(self.collection.labels[row]) for row in self.used])
+        return Trainer(network, inputs, start, targets, self.validation, self.seed)
+
+    def recorded(self, network: TunedNetwork, layers: int, score: Score) -> TunedNetwork:
+        seen = {mark for row in self.used for mark in self.collection.marks[row]}
+        facts = {
+            "layers": layers,
+            "validation_accuracy": score.accuracy,
+            "seen": sorted(seen.union(network.record.seen)),
+            "skipped": dict(self.collection.skipped),
+        }
+        network.record = network.record.model_copy(update=facts)
+        return network
 
 
 def best_device() -> str:
@@ -100,10 +131,9 @@ def _classes(collection: Collection) -> list[Any]:
 
 
 def _split(collection: Collection, classes: Sequence[Any], seed: int) -> tuple[Ints, Ints]:
-    """The rows that training may see, and the positions among them that are for validation."""
     families, labels = collection.families, collection.labels
     used = np.array([label is not None for label in labels])
-    used &= ~set_aside(families, labels, used, HELD_OUT * used.sum(), seed)
+    used &= ~set_aside(families, labels, used, _HELD_OUT * used.sum(), seed)
     validation = set_aside(families, labels, used, _VALIDATION * used.sum(), seed)
     trained = {labels[row] for row in np.flatnonzero(used & ~validation).tolist()}
     if len(trained) < len(classes) or not validation.any():
@@ -141,7 +171,7 @@ def _deepen(trainer: Trainer, tried: dict[int, Depth], epochs: int) -> tuple[int
     for count, depth in tried.items():
         stage = trainer.from_stage(depth.start)
         if best is None:
-            stage.fit_head(*stage.averages())
+            stage.fit_head(*stage.levels())
         undo = stage.snapshot()
         # Shallow depths get one round each, so that most of the epochs are left for the deepest.
         most = epochs if count == max(tried) else 1
@@ -157,10 +187,12 @@ def _deepen(trainer: Trainer, tried: dict[int, Depth], epochs: int) -> tuple[int
     return best
 
 
-def _prune(network: TunedNetwork, trainer: Trainer, depth: Depth, maps: int, epochs: int) -> Score:
+def _prune(network: TunedNetwork, trainer: Trainer, maps: int, epochs: int) -> Score:
     """Keep the maps that tell most about each class, and let them take over the others' work."""
-    averages, targets = trainer.averages()
-    mask = np.isin(np.arange(averages.shape[1]), telling_channels(averages, targets, maps))
+    depth = depths(network)[0]
+    trainer = trainer.from_stage(depth.start)
+    levels, targets = trainer.levels()
+    mask = np.isin(np.arange(levels.shape[1]), telling_channels(levels, targets, maps))
     network.kept.mask.copy_(torch.from_numpy(mask))
-    trainer.fit_head(averages * mask, targets)
+    trainer.fit_head(levels * mask, targets)
     return trainer.train(depth, epochs, f"Training {maps} maps")[0]

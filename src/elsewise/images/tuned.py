@@ -1,6 +1,7 @@
 """The network that `finetune` returns: a timm backbone's convolutions, and a linear head on their maps."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import timm
@@ -42,7 +43,7 @@ class Kept(nn.Module):
 
 
 class Head(nn.Module):
-    """Average each map, standardise the averages, and weigh them."""
+    """Pool each map, standardise the results, and weigh them."""
 
     centre: torch.Tensor
     spread: torch.Tensor
@@ -54,8 +55,18 @@ class Head(nn.Module):
         self.linear = nn.Linear(channels, classes)
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.linear((maps.mean((2, 3)) - self.centre) / self.spread)
+        logits: torch.Tensor = self.linear(self.standardised(maps))
         return logits
+
+    def standardised(self, maps: torch.Tensor) -> torch.Tensor:
+        """What the linear layer reads."""
+        return (pooled(maps) - self.centre) / self.spread
+
+
+def pooled(maps: torch.Tensor) -> torch.Tensor:
+    """Each map's signed root mean square. A plain mean would dilute a small cause."""
+    high, low = (torch.linalg.vector_norm(side.relu(), dim=(2, 3)) for side in (maps, -maps))
+    return torch.as_tensor((high - low) / (maps.shape[2] * maps.shape[3]) ** 0.5)
 
 
 class TunedNetwork(nn.Module):
@@ -142,21 +153,18 @@ def _stages(backbone: Any, example: torch.Tensor, name: str) -> nn.Sequential:
     """The backbone as a plain chain, so that it can be cut anywhere and its frozen part run once."""
     chain: list[nn.Module] = []
     try:
-        with torch.no_grad():
-            wanted, value = backbone.forward_features(example), example
+        with torch.no_grad(), ExitStack() as hooks:
             for stage in _flattened(list(backbone.children())):
-                chain.append(stage)
-                value = stage(value)
-                if (
-                    value.ndim == 4
-                    and value.shape == wanted.shape
-                    and torch.allclose(value, wanted, atol=1e-5)
-                ):
-                    # VGG ends in a pooling, which would only halve the maps' resolution.
-                    return nn.Sequential(*(chain[:-1] if isinstance(stage, nn.MaxPool2d) else chain))
+                hooks.enter_context(stage.register_forward_hook(lambda part, *_: chain.append(part)))
+            wanted = backbone.forward_features(example)
+            hooks.close()
+            value = nn.Sequential(*chain)(example)
     except (RuntimeError, AssertionError, TypeError, AttributeError) as error:
         raise ElsewiseError(_unsuitable(name, example)) from error
-    raise ElsewiseError(_unsuitable(name, example))
+    if value.ndim != 4 or value.shape != wanted.shape or not torch.allclose(value, wanted, atol=1e-5):
+        raise ElsewiseError(_unsuitable(name, example))
+    # VGG ends in a pooling, which would only halve the maps' resolution.
+    return nn.Sequential(*(chain[:-1] if isinstance(chain[-1], nn.MaxPool2d) else chain))
 
 
 def _unsuitable(name: str, example: torch.Tensor) -> str:

@@ -1,0 +1,63 @@
+"""Regions land on the right pixels of the file, whatever the preprocessing did."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from torchvision import transforms
+
+from elsewise import ElsewiseError
+from elsewise.images.fills import FILLS, hide
+from elsewise.images.geometry import find_view
+
+from . import planted
+
+TENSOR = transforms.ToTensor()
+CROP = transforms.Compose([transforms.Resize(80), transforms.CenterCrop(64), TENSOR])
+
+
+def standardised(image):
+    tensor = CROP(image)
+    return (tensor - tensor.mean()) / tensor.std()
+
+
+@pytest.mark.parametrize(
+    ("transform", "edges"),
+    [
+        (lambda image: TENSOR(image.resize((64, 48))), (0, 0, 1, 1)),
+        (CROP, (0.3, 0.1, 0.7, 0.9)),
+        (standardised, (0.3, 0.1, 0.7, 0.9)),
+        (lambda image: 1 - CROP(image) ** 2, (0.3, 0.1, 0.7, 0.9)),
+        (lambda image: TENSOR(ImageOps.pad(image, (64, 64), color="white")), (0, -0.5, 1, 1.5)),
+        (lambda image: TENSOR(image.crop((0, 100, 100, 200))), (0, 0.5, 0.25, 1)),
+        (lambda image: TENSOR(ImageOps.mirror(image).convert("L")), (1, 0, 0, 1)),
+    ],
+)
+def test_the_view_is_measured(transform, edges):
+    assert tuple(vars(find_view(transform, (400, 200))).values()) == pytest.approx(edges, abs=0.01)
+
+
+def test_a_turned_picture_is_refused():
+    with pytest.raises(ElsewiseError, match="turns or warps"):
+        find_view(lambda image: TENSOR(image.rotate(90)), (100, 100))
+
+
+@pytest.mark.parametrize(("size", "mark"), [((300, 160), (170, 40, 16)), ((120, 333), (25, 190, 12))])
+def test_a_region_lands_on_the_mark_under_a_centre_crop(explain, tmp_path, size, mark):
+    picture = planted.scene(0, [(planted.RED, *mark)], size)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
+    region = explain(preprocess=CROP).regions(tmp_path / "turned.png")["c1"]
+    assert region.shape == size[::-1]
+    assert region[planted.red_pixels(picture)].mean() > 0.9
+    assert region.sum() < 4 * mark[2] ** 2
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_hiding_keeps_the_other_pixels_and_nothing_of_the_hidden_ones(fill):
+    plain, marked = planted.scene(0, size=(70, 45)), planted.scene(0, [(planted.RED, 9, 9, 20)], (70, 45))
+    mask = planted.red_pixels(marked)
+    result = hide(np.asarray(marked), mask, fill)
+    assert np.array_equal(result[~mask], np.asarray(marked)[~mask])
+    assert np.array_equal(result, hide(np.asarray(plain), mask, fill))
+    assert 60 <= result[mask].min() <= result[mask].max() <= 200

@@ -82,8 +82,7 @@ def explain(
     Args:
         data: The cases: a table file, an image, a folder of images or a manifest.
         reference: Typical rows or images, such as the training set. Default: DATA.
-        target: The wanted class, or a range of the score as LOW:HIGH, either end open. Default: any other
-            class.
+        target: The wanted class (default: any other), or a range of the score, as in 0.2:0.4, 5: or :5.
         policy: A TOML file of what may change. `elsewise policy` writes a first one.
         count: How many different answers to look for, for each row.
         effort: How hard to search.

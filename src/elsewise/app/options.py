@@ -16,8 +16,7 @@ _SEVERAL = Parameter(consume_multiple=True)
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     model: str | None = None
-    """A .skops, .onnx, XGBoost (.json, .ubj), LightGBM (.txt) or CatBoost (.cbm) file, a folder from
-    `train`, module:attribute, or a timm architecture with --weights."""
+    """A skops, ONNX, XGBoost, LightGBM or CatBoost file, a `train` folder, module:attribute or timm name."""
     weights: Path | None = None
     """Weights for the timm architecture (.safetensors or .pt)."""
     trust: bool = False

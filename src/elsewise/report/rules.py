@@ -54,7 +54,7 @@ def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
     if measurement.categories is not None or isinstance(value, str):
         return measurement.category(value)
     cuts = [q.condition.low for q, _ in rules.questions() if q.condition.feature == feature]
-    for digits in range(3, 18):
+    for digits in range(2 if measurement.scale == 100 else 3, 18):
         short = float(f"{value:.{digits}g}") if abs(value) < 100 else round(value, digits - 3)
         if all((short > cut) == (value > cut) for cut in cuts if cut is not None):
             break

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import xlogy
 
-from elsewise.arrays import Floats
+from elsewise.arrays import Floats, Ints
 
 _TINY = 1e-12
 
@@ -22,8 +22,8 @@ class Classes:
     stats: Floats
 
     @staticmethod
-    def of(votes: Floats) -> "Classes":
-        return Classes(np.column_stack([np.ones(len(votes)), votes]))
+    def of(positions: Ints, count: int) -> "Classes":
+        return Classes(np.column_stack([np.ones(len(positions)), np.eye(count)[positions]]))
 
     def loss(self, sums: Floats) -> Floats:
         """The weight that a leaf gets wrong."""

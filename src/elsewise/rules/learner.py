@@ -19,7 +19,7 @@ from elsewise.results.rules import RuleSet
 from elsewise.results.tree import Question, leaves_reached
 from elsewise.rules.bins import Bins
 from elsewise.rules.choosing import Wanted, choose
-from elsewise.rules.goals import Classes, Goal, Numbers
+from elsewise.rules.goals import Classes, Numbers
 from elsewise.rules.growing import Fork, Problem, Tree
 from elsewise.rules.judging import UNKNOWN, explained, judge_classes, judge_numbers
 from elsewise.rules.refining import answers, leaves, nodes
@@ -29,8 +29,6 @@ _DEEPEST = 8
 _MOST_RULES = 32
 # Beyond the two commonest classes, a rarer one than this is not worth one of a handful of rules.
 _RAREST_CLASS = 0.005
-# How much of a row's vote follows the model's probabilities and not its decision.
-_SOFTNESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,6 @@ def learn_rules(
     classes: Sequence[Any] | None,
     labels: Any = None,
     fit_to: Literal["model", "labels"] = "model",
-    probabilities: Floats | None = None,
     max_depth: int = 3,
     max_rules: int | None = None,
     every_class: bool = True,
@@ -77,7 +74,7 @@ def learn_rules(
     _check_varies(target[seen], known, noun)
 
     columns = read_columns(table, measurements)
-    goal = _goal(target, known, probabilities if fit_to == "model" else None)
+    goal = Numbers.of(target) if known is None else Classes.of(target, len(known))
     most = min(max_rules or max(_MOST_RULES, 2 * len(known or ())), 2**max_depth)
     wanted = _wanted(target, seen, most if every_class else 2) if known else {}
     with progress.step("Fitting rules", 1) as advance:
@@ -149,13 +146,6 @@ def _check_varies(target: Any, classes: tuple[Label, ...] | None, noun: str) -> 
             f"All the {noun} get the same answer{answer}, so there is nothing for rules to tell apart. "
             f"Give {noun} with different outcomes, or check the cut-off."
         )
-
-
-def _goal(target: Any, classes: tuple[Label, ...] | None, probabilities: Floats | None) -> Goal:
-    if classes is None:
-        return Numbers.of(target)
-    votes = np.eye(len(classes))[target]
-    return Classes.of(votes if probabilities is None else votes + _SOFTNESS * (probabilities - votes))
 
 
 def _wanted(target: Ints, rows: Ints, most: int) -> Wanted:

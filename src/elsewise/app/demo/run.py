@@ -77,8 +77,7 @@ def _parts(folder: Path) -> list[Path]:
     defects = write_parts(folder / "parts", _PARTS)
     network = elsewise.finetune(folder / "parts", "resnet18.a1_in1k", size=128, layers=2)
     # The last layer sees the whole part at once. One stage earlier, a defect is still a thing in a place.
-    # Refining would let each defect's concept answer to the other too, since both mean "reject".
-    explainer = elsewise.ImageExplainer(network, folder / "parts", layer="stages.9", refine=False)
+    explainer = elsewise.ImageExplainer(network, folder / "parts", layer="stages.9")
     explainer.rename(_names(explainer, defects))
     rules = explainer.rules()
     rules = replace(rules, notes=(*rules.notes, _NAMING))

@@ -13,6 +13,8 @@ from cases import MODELS, TABLES, Case, load
 
 import elsewise as ew
 
+HARDER = ew.Budget(generations=10, children=512, scan=1024, patience=0)
+
 
 def undoable(case: Case, rows: pd.DataFrame, answers: pd.DataFrame) -> int:
     """The answers that keep the outcome when one of their changes is undone."""
@@ -51,9 +53,13 @@ def check(case: Case, count: int, policy: ew.Policy) -> dict:
     broken = (
         outside.any(axis=1) | moves[list(policy.freeze)].any(axis=1) | (sizes > (policy.max_changes or 99))
     )
+    harder = table.explain(rows[~found], case.target, threshold=case.threshold, effort=HARDER)
     return {
         "rows": len(rows),
         "found %": 100 * found.mean(),
+        "by a far larger search %": 100
+        * (found.sum() + sum(e.status == "found" for e in harder))
+        / len(rows),
         "invalid": int((~case.meets(after)).sum()),
         "outside policy": int(broken.sum()),
         "changed dtypes": int((result.counterfactuals.dtypes != rows.dtypes).sum()),

@@ -266,8 +266,9 @@ def test_a_pipeline_gives_the_same_answers_as_a_function_that_calls_it(data, lab
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=sparse)
     columns = make_column_transformer((encoder, ["home", "region"]), (numbers, NUMBERS), sparse_threshold=1)
     model = make_pipeline(columns, RandomForestClassifier(9, random_state=0)).fit(data, labels)
-    rows = data[:30].assign(region=["abroad", *data["region"][1:30]])
+    rows = data[:30].assign(region=["abroad", *data["region"][1:30]], debt=[*data["debt"][:29], np.nan])
     direct = ew.TableExplainer(model, data)
     wrapped = ew.TableExplainer(lambda rows: model.predict_proba(rows), data, classes=model.classes_)
     assert (direct._reference.shortcut is not None) == short
-    assert list(direct.explain(rows, count=2)) == list(wrapped.explain(rows, count=2))
+    for some in rows, data[:30]:
+        assert list(direct.explain(some, count=2)) == list(wrapped.explain(some, count=2))

@@ -34,7 +34,7 @@ class Adviser:
         self._precision = np.linalg.inv(covariance)
 
     def learn(self, genes: Floats, progress: Floats) -> None:
-        """`progress` has a column for each fill: 0 for the picture as it is, 1 at the cut-off, NaN if untried."""
+        """`progress` has a column for each fill: 0 as the picture is, 1 at the cut-off, NaN if untried."""
         self._hidden = np.vstack([self._hidden, ~np.isnan(genes)])
         self._by_fill = np.vstack([self._by_fill, progress])
 

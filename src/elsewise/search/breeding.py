@@ -12,6 +12,7 @@ from elsewise.search.population import Members, Population
 from elsewise.search.problem import Moves
 
 _ELITE, _HOPEFUL, _SINGLES = 4, 10, 12
+_TIERS = (0.7, 0.9, 0.45, 0.8, 0.97, 0.2, 0.6)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Breeder:
             (self._revert, 2),
             (self._jiggle, 2),
             (self._exchange, 2),
-            (self._swap, 1),
+            (self._spend, 3),
             (self._retune, 1),
         )
         whole = sum(share for _, share in shares)
@@ -95,6 +96,17 @@ class Breeder:
         rank = self._price / np.where(np.isinf(bound), np.clip(members.progress, 1e-9, 1) ** 8, 1)
         rank[members.valid | (members.cost >= 2 * bound)] = np.inf
         return self.population.top(rank, self.rows, _HOPEFUL, varied=True)
+
+    @cached_property
+    def _frontier(self) -> Ints:
+        """For several shares of the bound, the member that gets furthest without costing more."""
+        members = self._members
+        share = members.cost / self.bound[members.owner]
+        ranks = (
+            np.where((share < tier) & ~members.valid, share * 1e-6 - members.progress, np.inf)
+            for tier in _TIERS
+        )
+        return np.column_stack([self.population.least(rank)[self.rows] for rank in ranks])
 
     @cached_property
     def _singles(self) -> Ints:
@@ -198,12 +210,24 @@ class Breeder:
         np.put_along_axis(genes, feature[..., None], np.where(end > first, value, KEEP)[..., None], axis=2)
         return genes
 
-    def _swap(self, count: int) -> Floats:
-        """Add a random move, half of the time in place of a change."""
-        parents = self._parents("swapped", count, 0.5)
-        kept = self._members.size[parents] - np.arange(count) % 2
-        genes = self._trim(self._members.genes[parents], kept[..., None], "swap")
-        return with_random_moves(genes, self.moves, self.rows, self.dice.uniform("move", count))
+    def _spend(self, count: int) -> Floats:
+        """Spend what a parent has left below the bound on one random move."""
+        members, problem = self._members, self.population.problem
+        parents = self._frontier[:, np.arange(count) % len(_TIERS)]
+        genes = members.genes[parents]
+        added = with_random_moves(
+            np.full(genes.shape, KEEP), self.moves, self.rows, self.dice.uniform("move", count)
+        )
+        fixed, sliding = (
+            part.reshape(parents.shape) for part in problem.cost.parts(Candidates.of(self.rows, added))
+        )
+        left = self.bound[self.rows, None] - members.cost[parents] - fixed
+        share = np.clip(left / np.maximum(sliding, 1e-12), 0, 1) * (
+            1 - self.dice.uniform("spent", count) ** 2
+        )
+        added = slide(added, self._origin, share[..., None])
+        further = genes + added - self._origin
+        return np.where(np.isnan(added), genes, np.where(np.isnan(further), added, further))
 
     def _trim(self, genes: Floats, kept: Ints | Floats | int, purpose: str) -> Floats:
         """Keep that many changes, more often those that do much alone."""

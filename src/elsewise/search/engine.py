@@ -106,7 +106,7 @@ def _offspring(
         parts.append(_wave(moves, generation, rows, population.members.genes.shape[1]))
         if len(lost := rows[np.isinf(bound[rows])]):
             breeder = Breeder(population, moves, lost, bound, dice.of(lost))
-            parts.append(breeder.within_limits(breeder.rescue(budget.children // 2)))
+            parts.append(breeder.within_limits(breeder.rescue(budget.children // 2 * min(generation, 4))))
     return Candidates.joined(parts)
 
 

@@ -95,7 +95,7 @@ class Budget:
 
 _EFFORTS = {
     "default": Budget(),
-    "thorough": Budget(generations=16, children=256, scan=512, patience=8, exhaust=50_000),
+    "thorough": Budget(generations=30, children=512, scan=1024, patience=8, exhaust=50_000),
 }
 
 

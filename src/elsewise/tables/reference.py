@@ -53,12 +53,10 @@ class Reference:
         self.shortcut = self._shortcut()
 
     def _shortcut(self) -> Shortcut | None:
-        halves, kind = self.model.adapter.halves, self.model.kind
+        halves = self.model.adapter.halves
         if halves is None or self.derived or self.policy.allow_missing:
             return None
-        return shortcut_through(
-            halves[0], self.schema, self.model.sample, lambda frame: halves[0].transform(kind.restore(frame))
-        )
+        return shortcut_through(halves[0], self.model.kind, self.schema, self.model.sample)
 
     @cached_property
     def distributions(self) -> dict[Hashable, Distribution]:

@@ -4,9 +4,12 @@ Building a frame, and checking and encoding its text, is often most of a call. T
 bit for bit, which is verified on the reference rows; any other pipeline is simply called whole.
 """
 
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,8 @@ from scipy import sparse
 from elsewise.arrays import Floats, Ints
 from elsewise.search.candidates import Candidates, Cells
 from elsewise.tables.adapters import steps_of
-from elsewise.tables.features import Category, Number
+from elsewise.tables.features import Category, Number, as_floats
+from elsewise.tables.frames import Kind
 from elsewise.tables.schema import Schema
 from elsewise.tables.writing import Writer
 
@@ -36,20 +40,29 @@ class _Numbers:
 
 @dataclass(frozen=True)
 class Shortcut:
-    blank: Floats
+    schema: Schema
+    transform: Callable[[pd.DataFrame], Any]
+    """The first step itself."""
+    example: Any
+    """What it makes of one row."""
     numbers: tuple[_Numbers, ...]
     categories: dict[int, tuple[Ints, Floats]]
     """For each gene, the columns of the matrix that it sets and their values for each category."""
-    is_sparse: bool
 
-    def encoded(self, own: Floats) -> Floats:
-        """The matrix for rows whose every value has a position, with the numbers still to come."""
-        matrix = np.tile(self.blank, (len(own), 1))
-        for gene, (columns, values) in self.categories.items():
-            matrix[:, columns] = values[own[:, gene].astype(int)]
-        return matrix
+    def for_rows(self, rows: pd.DataFrame, own: Floats) -> Callable[[Candidates], Any]:
+        """The function from these rows' candidates to their matrix."""
+        if np.isfinite(own).all():
+            encoded = np.tile(_dense(self.example), (len(own), 1))
+            for gene, (columns, values) in self.categories.items():
+                encoded[:, columns] = values[own[:, gene].astype(int)]
+            return partial(self._matrix, encoded, own)
+        # A missing, special or unseen value has no position to go by.
+        numbers = own.copy()
+        for gene in (gene for block in self.numbers for gene in block.genes):
+            numbers[:, gene] = as_floats(rows[self.schema.searched[gene].name])
+        return partial(self._matrix, _dense(self.transform(rows)), numbers)
 
-    def matrix(self, encoded: Floats, own: Floats, candidates: Candidates) -> Any:
+    def _matrix(self, encoded: Floats, own: Floats, candidates: Candidates) -> Any:
         matrix, positions, cells = encoded[candidates.owner], own[candidates.owner], candidates.cells
         positions[cells.candidate, cells.feature] = cells.value
         for gene in self.categories.keys() & set(np.unique(cells.feature).tolist()):
@@ -57,33 +70,38 @@ class Shortcut:
             matrix[changed.candidate[:, None], columns] = values[changed.value.astype(int)]
         for block in self.numbers:
             matrix[:, block.outputs] = _dense(block.transform(positions[:, block.genes]))
-        return sparse.csr_matrix(matrix) if self.is_sparse else matrix
+        return type(self.example)(matrix) if sparse.issparse(self.example) else matrix
 
 
-def shortcut_through(
-    columns: Any, schema: Schema, sample: pd.DataFrame, transform: Callable[[Any], Any]
-) -> Shortcut | None:
-    """`columns` is a fitted ColumnTransformer, and `transform` calls it on a pandas frame."""
-    own = schema.positions(sample)
-    complete = np.flatnonzero(np.isfinite(own).all(axis=1))[:_CHECKED_ROWS]
-    blocks = _blocks(columns, schema)
-    if blocks is None or not len(complete):
+def shortcut_through(columns: Any, kind: Kind, schema: Schema, sample: pd.DataFrame) -> Shortcut | None:
+    """`columns` is a fitted ColumnTransformer."""
+    blocks, rows = _blocks(columns, schema), sample.head(_CHECKED_ROWS)
+    if blocks is None:
         return None
-    own, writer = own[complete], Writer(schema, (), sample.iloc[complete])
-    # Each row takes half of its values from the next one.
-    mixed = np.where((np.indices(own.shape).sum(axis=0) % 2) == 0, np.roll(own, 1, axis=0), np.nan)
-    check = Candidates(np.arange(len(own)), mixed)
-    try:
-        expected = transform(writer.frame(check)[0])
-        tables = _tables(schema, blocks[1], lambda probes: _dense(transform(writer.frame(probes)[0])))
-        shortcut = Shortcut(_dense(expected)[0], blocks[0], tables, sparse.issparse(expected))
-        actual = shortcut.matrix(shortcut.encoded(own), own, check)
+    (numbers, encoded), writer = blocks, Writer(schema, (), rows)
+
+    def transform(frame: pd.DataFrame) -> Any:
+        return columns.transform(kind.restore(frame))
+
     # Users' own transformers may need a frame, and may raise anything on an array.
-    except Exception:
-        return None
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        tables = _tables(schema, encoded, lambda probes: _dense(transform(writer.frame(probes)[0])))
+        shortcut = Shortcut(schema, transform, transform(rows.head(1)), numbers, tables)
+        return shortcut if _is_exact(shortcut, rows, writer) else None
+    return None
+
+
+def _is_exact(shortcut: Shortcut, rows: pd.DataFrame, writer: Writer) -> bool:
+    """Tried on rows that each take half of their values from the one before."""
+    own = shortcut.schema.positions(rows)
+    taken = np.roll(own, 1, axis=0)
+    taken[(np.indices(own.shape).sum(axis=0) % 2 == 1) | np.isinf(taken)] = np.nan
+    mixed = Candidates(np.arange(len(own)), taken)
+    actual, expected = shortcut.for_rows(rows, own)(mixed), shortcut.transform(writer.frame(mixed)[0])
     alike = type(actual) is type(expected) and actual.dtype == expected.dtype == np.float64
+    # XGBoost reads a zero that a sparse matrix does not store as missing.
     alike = alike and getattr(actual, "nnz", 0) == getattr(expected, "nnz", 0)
-    return shortcut if alike and np.array_equal(_dense(actual), _dense(expected)) else None
+    return alike and np.array_equal(_dense(actual), _dense(expected), equal_nan=True)
 
 
 def _blocks(columns: Any, schema: Schema) -> tuple[tuple[_Numbers, ...], list[int]] | None:
@@ -105,7 +123,10 @@ def _blocks(columns: Any, schema: Schema) -> tuple[tuple[_Numbers, ...], list[in
             categories += chosen
         else:
             return None
-    return tuple(numbers), categories
+    many = (
+        sum(len(getattr(schema.searched[gene], "categories", ())) for gene in categories) > _MOST_CATEGORIES
+    )
+    return None if many else (tuple(numbers), categories)
 
 
 def _tables(
@@ -115,14 +136,12 @@ def _tables(
     counts = [len(getattr(schema.searched[gene], "categories", ())) for gene in genes]
     if not genes:
         return {}
-    if sum(counts) > _MOST_CATEGORIES:
-        raise OverflowError
     places = np.concatenate([np.arange(count, dtype=float) for count in counts])
     cells = Cells(np.arange(len(places)), np.repeat(genes, counts), places)
     rows = encode(Candidates.from_cells(np.zeros(len(places), int), cells, len(schema.searched)))
-    tables = {}
+    tables: dict[int, tuple[Ints, Floats]] = {}
     for gene, values in zip(genes, np.split(rows, np.cumsum(counts)[:-1]), strict=True):
-        varying = np.flatnonzero((values != values[0]).any(axis=0))
+        varying = np.flatnonzero(~np.isclose(values, values[0], 0, 0, equal_nan=True).all(axis=0))
         tables[gene] = varying, values[:, varying]
     return tables
 

@@ -41,6 +41,13 @@ def write_file(path: AnyPath, content: str | bytes) -> None:
         draft.replace(path)
 
 
+def written(text: str, path: AnyPath | None) -> str:
+    """The text, which also goes to `path` if there is one."""
+    if path is not None:
+        write_file(path, text)
+    return text
+
+
 def save(folder: AnyPath, kind: str, files: Mapping[str, bytes]) -> None:
     """Write a folder of files with their checksums. Only an earlier save is ever replaced."""
     check_replaceable(folder)

@@ -85,13 +85,13 @@ class Explanations(Sequence[Explanation]):
         return {"format": JSON_FORMAT, **jsonable(self.run), "cases": [case.to_dict() for case in self.cases]}
 
     def to_json(self, path: store.AnyPath | None = None) -> str:
-        return _written(json.dumps(self.to_dict(), indent=1, ensure_ascii=False), path)
+        return store.written(json.dumps(self.to_dict(), indent=1, ensure_ascii=False), path)
 
     def to_html(self, path: store.AnyPath | None = None, *, by: Iterable[Any] | None = None) -> str:
         """One self-contained page."""
         from elsewise.report.counterfactuals import page
 
-        return _written(page(self, self.summary(by)), path)
+        return store.written(page(self, self.summary(by)), path)
 
     def figures(self, case: int = 0) -> dict[str, Any]:
         """The report's drawings as Matplotlib figures: the queue's reasons, and one case."""
@@ -125,9 +125,3 @@ def _figures(case: Explanation) -> tuple[Any, ...]:
         return case.status, case.outcome, case.score, None, None, None, None
     best = case.answers[0]
     return case.status, case.outcome, case.score, best.outcome, best.score, best.cost, best.typicality
-
-
-def _written(text: str, path: store.AnyPath | None) -> str:
-    if path is not None:
-        store.write_file(path, text)
-    return text

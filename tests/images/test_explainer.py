@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import combinations
 
@@ -30,6 +31,18 @@ def test_rules_carry_over_to_new_pictures(vision, rules):
     pictures = [planted.random_scene(1000 + seed, marked=seed % 3 == 0) for seed in range(30)]
     expected = [planted.CLASSES[seed % 3 == 0] for seed in range(30)]
     assert list(rules.predict(vision.measure(pictures))) == list(vision.predict(pictures)) == expected
+
+
+def test_one_image_may_be_a_path_a_picture_or_an_array(vision, paths):
+    picture = Image.open(paths[0])
+    for image in (paths[0], str(paths[0]), picture, np.array(picture), np.array([paths[0]])):
+        assert list(vision.predict(image)) == ["marked"]
+
+
+def test_threads_do_not_get_each_others_maps(vision, paths):
+    with ThreadPoolExecutor(4) as pool:
+        areas = [table["c1_area"].item() for table in pool.map(vision.measure, paths[:40])]
+    assert areas == vision.measure(paths[:40])["c1_area"].tolist()
 
 
 def test_measuring_again_gives_the_table_that_the_evidence_came_from(vision):

@@ -53,6 +53,17 @@ def test_a_region_lands_on_the_mark_under_a_centre_crop(explain, tmp_path, size,
     assert region.sum() < 4 * mark[2] ** 2
 
 
+def test_inputs_may_differ_in_size(explain):
+    sizes = [(64 + 8 * (seed % 5), 64 + 16 * (seed % 3)) for seed in range(40)]
+    pictures = [
+        planted.scene(seed, [(planted.RED, seed, 30, 9)] * (seed % 2), size)
+        for seed, size in enumerate(sizes)
+    ]
+    vision = explain(images=pictures, preprocess=TENSOR)
+    assert vision.rules().fidelity == 1
+    assert vision.regions(pictures[29])["c1"][planted.red_pixels(pictures[29])].all()
+
+
 @pytest.mark.parametrize("fill", FILLS)
 def test_hiding_keeps_the_other_pixels_and_nothing_of_the_hidden_ones(fill):
     plain, marked = planted.scene(0, size=(70, 45)), planted.scene(0, [(planted.RED, 9, 9, 20)], (70, 45))

@@ -1,7 +1,7 @@
 """A CNN with its preprocessing and its classes: images in, maps and class probabilities out."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -11,14 +11,15 @@ import onnxruntime
 import torch
 from PIL import Image
 from torch import nn
+from torch.nn.functional import adaptive_avg_pool2d
 
 from elsewise import progress
 from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError
-from elsewise.images.geometry import find_view
+from elsewise.images.geometry import View, find_view
 from elsewise.images.network import Network
 from elsewise.images.onnx_network import OnnxNetwork
-from elsewise.images.preprocessing import Transform, batch_size, batches, to_input
+from elsewise.images.preprocessing import Transform, batches, stacked, to_input
 from elsewise.images.scores import Scores
 from elsewise.images.sources import Source, content
 from elsewise.images.torch_network import TorchNetwork
@@ -28,27 +29,34 @@ _MOST_CELLS = 16
 
 
 class Classifier:
-    """Everything that runs the user's model goes through here."""
+    """Everything that runs the user's model goes through here.
+
+    `input_shape` is that of a typical input. Maps always come with the cells that such an input gives.
+    """
 
     def __init__(
         self, network: Network, transform: Transform | None, scores: Scores, input_shape: tuple[int, ...]
     ) -> None:
-        self.input_shape = input_shape
         self.network, self.transform, self.scores = network, transform, scores
-        self.outcome = scores.outcome
-        self.view = lru_cache(maxsize=1024)(partial(find_view, transform))
+        self.input_shape, self.outcome = input_shape, scores.outcome
+        _, _, height, width = network.run(torch.zeros(1, *input_shape))[0].shape
+        self.cells = min(height, _MOST_CELLS), min(width, _MOST_CELLS)
+        self._views: dict[tuple[int, int], View] = {}
 
-    def run(self, inputs: torch.Tensor) -> tuple[torch.Tensor, Floats]:
+    def view(self, size: tuple[int, int]) -> View:
+        """What the network sees of a file of this width and height."""
+        if size not in self._views:
+            self._views[size] = find_view(self.transform, size)
+        return self._views[size]
+
+    def run(self, inputs: Iterable[torch.Tensor]) -> tuple[torch.Tensor, Floats]:
         """Maps and class probabilities for any number of prepared inputs."""
         all_maps, outputs = [], []
-        for batch in torch.split(inputs, batch_size(inputs[0])):
+        for batch in stacked(inputs):
             maps, output = self.network.run(batch)
             if not (maps.isfinite().all() and (output < torch.inf).all()):
                 raise ElsewiseError("The model returned NaN or infinity. Check its weights and preprocess=.")
-            cells = (min(maps.shape[2], _MOST_CELLS), min(maps.shape[3], _MOST_CELLS))
-            all_maps.append(
-                maps if cells == maps.shape[2:] else nn.functional.adaptive_avg_pool2d(maps, cells)
-            )
+            all_maps.append(maps if maps.shape[2:] == self.cells else adaptive_avg_pool2d(maps, self.cells))
             outputs.append(output)
         return torch.cat(all_maps), self.scores.probabilities(torch.cat(outputs))
 

@@ -91,7 +91,7 @@ def _importance(
                 _without(classifier, sample.sources[row], maps[row, concept], threshold) for row in rows
             ]
             before = log_odds(sample.probabilities[rows], label)
-            after = log_odds(classifier.run(torch.stack(inputs))[1], label)
+            after = log_odds(classifier.run(inputs)[1], label)
             # As a share of the CNN's lead, since a certain CNN's probability hardly moves.
             effects[concept] = np.clip((before - after).mean() / np.abs(before).mean().clip(1e-9), 0, 2)
     return np.asarray((kinship.max(0) + 1e-6) ** 2 * (effects + 0.1 * effects.max() + 1e-9))

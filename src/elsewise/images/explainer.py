@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 
 from elsewise import store
 from elsewise.arrays import Bools
@@ -17,7 +15,7 @@ from elsewise.images import naming
 from elsewise.images import zones as zoning
 from elsewise.images.classifier import Classifier, open_network
 from elsewise.images.collection import survey
-from elsewise.images.contours import ContourMeasures, Contours
+from elsewise.images.contours import Contours
 from elsewise.images.counterfactuals import Hider
 from elsewise.images.evidence import Evidence, favoured_class
 from elsewise.images.fitting import Options, fit, split
@@ -132,17 +130,16 @@ class ImageExplainer:
             measured.parts,
             classes=self.classes,
             labels=measured.labels if labelled else None,
-            fit_to="labels" if labelled and isinstance(self.gauge.measures, ContourMeasures) else "model",
+            fit_to="labels" if labelled and self.gauge.contours else "model",
             max_depth=max_depth,
             max_rules=max_rules,
             names={concept.id: concept.name for concept in self.concepts},
             noun="images",
         )
         rules = replace(rules, notes=(*self.notes, *rules.notes))
+        examiner = Evidence(self.classifier, self.gauge, measured, evidence, self.seed)
         try:
-            return Evidence(self.classifier, self.gauge, measured, evidence, self.seed).added_to(
-                rules, self.concepts
-            )
+            return examiner.added_to(rules, self.concepts)
         except UnreadableError as error:
             # A saved explainer often outlives its images.
             return replace(rules, notes=(*rules.notes, f"There are no pictures or hiding tests: {error}"))
@@ -171,14 +168,11 @@ class ImageExplainer:
     def measure(self, images: Any) -> pd.DataFrame:
         """One row of named measurements per image, in order, indexed by path."""
         sources = self.sources_of(images)
-        table = self.measured.table.iloc[:0]
-        if sources:
-            table = self.gauge.table(self.classifier, sources, self.classifier.stream(sources, "Measuring"))[
-                0
-            ]
-        return table.set_axis(
-            pd.Index([name_of(source, at) for at, source in enumerate(sources)], name="image")
-        )
+        index = pd.Index([name_of(source, at) for at, source in enumerate(sources)], name="image")
+        if not sources:
+            return self.measured.table.iloc[:0].set_axis(index)
+        passes = self.classifier.stream(sources, "Measuring")
+        return self.gauge.table(self.classifier, sources, passes)[0].set_axis(index)
 
     def predict(self, images: Any) -> Any:
         """The CNN's own label for each image."""
@@ -191,16 +185,7 @@ class ImageExplainer:
 
     def inspect(self, image: Source, rules: RuleSet) -> Inspection:
         """The rule that one image fires, its regions, and whether the CNN agrees."""
-        look = self.look(image)
-        row, probabilities = self.gauge.table(
-            self.classifier, [image], [(look.layer_maps, look.probabilities[None])]
-        )
-        decision = int(self.classifier.outcome.decide(probabilities)[0])
-        contours = self.gauge.measures if isinstance(self.gauge.measures, ContourMeasures) else None
-        title = name_of(image, short=True)
-        return inspect(
-            look, title, row, rules, self.classes[decision], float(probabilities[0, decision]), contours
-        )
+        return inspect(self.classifier, self.gauge, image, rules)
 
     def favoured(self, concept: str) -> Any:
         """The class that a concept goes with."""
@@ -214,12 +199,8 @@ class ImageExplainer:
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Give concepts new names, by id or by present name. Nothing is refitted."""
-        known = {
-            key: at
-            for field in ("name", "id")
-            for at, c in enumerate(self.concepts)
-            for key in [getattr(c, field)]
-        }
+        known = {concept.name: at for at, concept in enumerate(self.concepts)}
+        known |= {concept.id: at for at, concept in enumerate(self.concepts)}
         for old in names.keys() - known.keys():
             raise ElsewiseError(f"There is no concept {old!r}. {suggest(old, [c.id for c in self.concepts])}")
         for old, new in names.items():
@@ -229,37 +210,8 @@ class ImageExplainer:
         self, words: Sequence[str] | None = None, *, match: naming.Matcher = naming.siglip
     ) -> tuple[Concept, ...]:
         """Suggest names from `words` or a built-in list. Unsure or renamed concepts keep theirs."""
-        if words is not None and (isinstance(words, str) or not len(words)):
-            raise ElsewiseError(f"words is {words!r}. Pass a list of words or phrases.")
-        open_to_names = [
-            at for at, c in enumerate(self.concepts) if c.suggested or c.name == self._unnamed(c).name
-        ]
-        taken = {c.name for at, c in enumerate(self.concepts) if at not in open_to_names}
-        choices = [
-            word for word in (naming.built_in_words() if words is None else words) if word not in taken
-        ]
-        crops = [self._crops(self.concepts[at].id) for at in open_to_names]
-        for at, name in zip(
-            open_to_names, naming.suggest_names(crops, choices, match) if crops else (), strict=True
-        ):
-            concept = self._concepts[at]
-            self._concepts[at] = (
-                replace(concept, name=name, suggested=True) if name else self._unnamed(concept)
-            )
+        self._concepts = naming.named(self.concepts, self.classifier, self.gauge, self.measured, words, match)
         return self.concepts
-
-    def _unnamed(self, concept: Concept) -> Concept:
-        return replace(
-            concept, name=self.gauge.measures.plain_name(concept.id, concept.place), suggested=False
-        )
-
-    def _crops(self, concept: str) -> list[Image.Image]:
-        """From the images that show most of a concept. Held-out ones are left to check the name on."""
-        areas, rows = self.gauge.areas(self.measured.table, concept), self.measured.parts.fit
-        best = rows[np.argsort(-areas[rows], kind="stable")[: naming.CROPS]]
-        return [
-            naming.crop_at_peak(self.look(self.measured.sources[row]), concept) for row in best if areas[row]
-        ]
 
     def sources_of(self, images: Any) -> Sequence[Source]:
         """Unreadable files in a folder are skipped. In a list they raise, lest rows fall out of line."""

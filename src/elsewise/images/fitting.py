@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from elsewise.images.contours import ContourMeasures, Contours, choose_maps
 from elsewise.images.discovery import discover
 from elsewise.images.geometry import View
 from elsewise.images.measures import RegionMeasures
-from elsewise.images.preprocessing import to_input
 from elsewise.images.readout import Readout
 from elsewise.images.sample import Sample
 from elsewise.images.sources import Source, content
@@ -47,6 +47,10 @@ class Gauge:
 
     readout: Readout
     measures: RegionMeasures | ContourMeasures
+
+    @property
+    def contours(self) -> ContourMeasures | None:
+        return self.measures if isinstance(self.measures, ContourMeasures) else None
 
     def table(
         self, classifier: Classifier, sources: Sequence[Source], passes: Iterable[tuple[torch.Tensor, Floats]]
@@ -135,12 +139,11 @@ def fit(
 
 def _sampled(classifier: Classifier, collection: Collection, rows: Ints, seed: int) -> Ints:
     """A bounded draw in which the labels take turns, so that a rare class is there in full."""
-    maps = classifier.run(to_input(collection.sources[0], classifier.transform)[None])[0]
     shuffled = np.random.default_rng(seed).permutation(rows)
     labels = pd.Series([str(collection.labels[row]) for row in shuffled])
     turns = labels.groupby(labels).cumcount().to_numpy()
     return shuffled[np.argsort(turns, kind="stable")][
-        : min(_SAMPLE_IMAGES, _SAMPLE_CELLS // maps[0, 0].numel())
+        : min(_SAMPLE_IMAGES, _SAMPLE_CELLS // prod(classifier.cells))
     ]
 
 

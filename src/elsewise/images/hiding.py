@@ -54,10 +54,8 @@ def measure_hiding(
     random: np.random.Generator,
 ) -> Hiding:
     """Hide each input's region, and a random one. `before` holds the untouched inputs' probabilities."""
-    after = classifier.run(torch.stack([hidden(tensor, mask) for tensor, mask in cases]))[1]
-    control = classifier.run(
-        torch.stack([hidden(tensor, elsewhere(mask, random)) for tensor, mask in cases])
-    )[1]
+    after = classifier.run(hidden(tensor, mask) for tensor, mask in cases)[1]
+    control = classifier.run(hidden(tensor, elsewhere(mask, random)) for tensor, mask in cases)[1]
     falls = before[:, label] - after[:, label]
     # A certain CNN hides a real effect in its last decimals, so the test is on log-odds.
     excess = log_odds(control, label) - log_odds(after, label)

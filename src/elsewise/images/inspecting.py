@@ -1,45 +1,45 @@
 """Apply a rule set to one image, and gather the regions that its rule speaks of."""
 
-from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
-import pandas as pd
 
+from elsewise.images.classifier import Classifier
 from elsewise.images.contours import ContourMeasures
+from elsewise.images.fitting import Gauge
 from elsewise.images.looking import Look
-from elsewise.results.conditions import Label
+from elsewise.images.sources import Source, name_of
 from elsewise.results.inspection import Box, Inspection, Region
 from elsewise.results.rules import RuleSet
 
 
-def inspect(
-    look: Look,
-    title: str,
-    row: pd.DataFrame,
-    rules: RuleSet,
-    label: Label,
-    probability: float,
-    contours: ContourMeasures | None,
-) -> Inspection:
-    """`row` holds the image's measurements, and `label` is the CNN's answer."""
-    rule = rules[int(rules.fired(row)[0])]
+def inspect(classifier: Classifier, gauge: Gauge, source: Source, rules: RuleSet) -> Inspection:
+    """The rule that an image fires, beside the CNN's own answer."""
+    look = Look(classifier, gauge, source)
+    row, probabilities = gauge.table(classifier, [source], [(look.layer_maps, look.probabilities[None])])
+    decision, rule = int(classifier.outcome.decide(probabilities)[0]), rules[int(rules.fired(row)[0])]
     subjects = dict.fromkeys(subject for condition in rule.conditions for subject in condition.subjects)
-    regions = tuple(_region(look, subject, rules.names, contours) for subject in subjects)
-    cells = _cells(look, *contours.options.grid) if contours else ()
-    return Inspection(title, np.asarray(look.picture), label, probability, rule, regions, cells)
+    return Inspection(
+        title=name_of(source, short=True),
+        pixels=np.asarray(look.picture),
+        label=classifier.outcome.label(decision),
+        probability=float(look.probabilities[decision]),
+        rule=rule,
+        regions=tuple(
+            _region(look, subject, rules.names.get(subject, subject), gauge.contours) for subject in subjects
+        ),
+        cells=_cells(look, *gauge.contours.options.grid) if gauge.contours else (),
+    )
 
 
-def _region(look: Look, concept: str, names: Mapping[str, str], contours: ContourMeasures | None) -> Region:
-    _, height, width = look.input.shape
+def _region(look: Look, concept: str, name: str, contours: ContourMeasures | None) -> Region:
+    height, width = look.mask(concept).shape
     boxes = []
     for rank, contour in enumerate(contours.contours(look.mask(concept)) if contours else ()):
         left, top, wide, high = contour.box
         shares = left / width, top / height, (left + wide) / width, (top + high) / height
         boxes.append((f"{contour.cells}_{concept}_{rank}", _in_pixels(look, shares)))
-    return Region(
-        concept, names.get(concept, concept), look.region(concept), look.heat(concept), tuple(boxes)
-    )
+    return Region(concept, name, look.region(concept), look.heat(concept), tuple(boxes))
 
 
 def _cells(look: Look, rows: int, columns: int) -> tuple[tuple[str, Box], ...]:

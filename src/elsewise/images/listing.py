@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
@@ -60,7 +61,7 @@ def _find(images: Any) -> Listing:
     if isinstance(images, DatasetFolder):
         paths, indices = [Path(path) for path, _ in images.samples], images.targets
         return Listing(paths, [images.classes[index] for index in indices], itemised=True)
-    if isinstance(images, Image.Image) or (isinstance(images, torch.Tensor) and images.ndim == 3):
+    if isinstance(images, Image.Image) or _is_one_array(images):
         return Listing([images], itemised=True)
     if isinstance(images, torch.utils.data.Dataset) and hasattr(images, "__len__"):
         return Listing([Item(images, index) for index in range(len(images))], itemised=True)
@@ -75,6 +76,13 @@ def _find(images: Any) -> Listing:
     if entries and isinstance(entries[0], tuple):
         return Listing([entry[0] for entry in entries], [entry[1] for entry in entries], itemised=True)
     return Listing(entries, _folder_names(entries), itemised=True)
+
+
+def _is_one_array(images: Any) -> bool:
+    """Pixels of one image, as opposed to a stack of images or an array of paths."""
+    if isinstance(images, np.ndarray):
+        return images.ndim == 2 or (images.ndim == 3 and images.shape[2] <= 4)
+    return isinstance(images, torch.Tensor) and images.ndim == 3
 
 
 def _at(path: Path) -> Listing:

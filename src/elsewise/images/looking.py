@@ -9,7 +9,6 @@ from PIL import Image
 
 from elsewise.arrays import Bools, Floats
 from elsewise.images.classifier import Classifier
-from elsewise.images.contours import ContourMeasures
 from elsewise.images.fitting import Gauge, view_of
 from elsewise.images.preprocessing import to_input
 from elsewise.images.sharpening import Sharpener
@@ -24,7 +23,7 @@ class Look:
 
     def __init__(self, classifier: Classifier, gauge: Gauge, source: Source, sharp: bool = True) -> None:
         self._classifier, self._gauge = classifier, gauge
-        self._sharp = sharp and not isinstance(gauge.measures, ContourMeasures)
+        self._sharp = sharp and not gauge.contours
         image = content(source)
         self.input, self.picture = to_input(image, classifier.transform), picture(image)
         self.view = view_of(classifier, image)
@@ -79,9 +78,8 @@ class Look:
 
     @cached_property
     def _coarse(self) -> Bools:
-        readout, measures = self._gauge.readout, self._gauge.measures
-        if isinstance(measures, ContourMeasures):
-            return measures.masks(self.maps, readout.thresholds)[1]
+        readout, (_, height, width) = self._gauge.readout, self.input.shape
+        if self._gauge.contours:
+            return self._gauge.contours.masks(self.maps, readout.thresholds)[1]
         masks = readout.masks(self.maps).numpy()
-        height, width = self.input.shape[1:]
         return np.array([cv2.resize(mask.astype(np.float32), (width, height)) > 0.25 for mask in masks])

@@ -1,6 +1,7 @@
 """Suggest a name for each concept, by matching crops at its peaks against a list of words."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any, TypeAlias
 
@@ -11,13 +12,16 @@ from PIL import Image
 from elsewise import progress
 from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError, require_extra
+from elsewise.images.classifier import Classifier
+from elsewise.images.fitting import Gauge, Measured
 from elsewise.images.looking import Look
+from elsewise.results.concepts import Concept
 
 Matcher: TypeAlias = Callable[[Sequence[Image.Image], Sequence[str]], Floats]
 """Pictures x words: how well each pair goes together, as logits."""
 
 MODEL = "google/siglip-base-patch16-224"
-CROPS = 12
+_CROPS = 12
 _CROP_SIDE = 0.375
 _LEAST_VOTES = 0.5
 _BATCH = 8
@@ -29,7 +33,39 @@ def built_in_words() -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def crop_at_peak(look: Look, concept: str) -> Image.Image:
+def named(
+    concepts: Sequence[Concept],
+    classifier: Classifier,
+    gauge: Gauge,
+    measured: Measured,
+    words: Sequence[str] | None,
+    match: Matcher,
+) -> list[Concept]:
+    """The concepts with suggested names. A name that a person gave stays, and is not suggested again."""
+    if words is not None and (isinstance(words, str) or not len(words)):
+        raise ElsewiseError(f"words is {words!r}. Pass a list of words or phrases.")
+    plain = {concept.id: gauge.measures.plain_name(concept.id, concept.place) for concept in concepts}
+    free = [concept for concept in concepts if concept.suggested or concept.name == plain[concept.id]]
+    if not free:
+        return list(concepts)
+    taken = {concept.name for concept in concepts if concept not in free}
+    allowed = [word for word in (built_in_words() if words is None else words) if word not in taken]
+    crops = [_crops(classifier, gauge, measured, concept.id) for concept in free]
+    renamed = {
+        concept.id: replace(concept, name=name or plain[concept.id], suggested=name is not None)
+        for concept, name in zip(free, suggest_names(crops, allowed, match), strict=True)
+    }
+    return [renamed.get(concept.id, concept) for concept in concepts]
+
+
+def _crops(classifier: Classifier, gauge: Gauge, measured: Measured, concept: str) -> list[Image.Image]:
+    """From the images that show most of a concept. Held-out ones are left to check the name on."""
+    areas, rows = gauge.areas(measured.table, concept), measured.parts.fit
+    best = [row for row in rows[np.argsort(-areas[rows], kind="stable")[:_CROPS]] if areas[row]]
+    return [_crop_at_peak(Look(classifier, gauge, measured.sources[row]), concept) for row in best]
+
+
+def _crop_at_peak(look: Look, concept: str) -> Image.Image:
     """A square of the picture around a concept's strongest response."""
     picture = look.thumbnail(600)
     heat = look.heat(concept, picture.size)

@@ -1,9 +1,9 @@
 """A picture becomes the network's input."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,7 +50,11 @@ class Preprocess:
 
 def own_transform(model: Any, images: Any) -> Transform | None:
     """The preprocessing that a fine-tuned network, a torchvision Dataset or a timm model brings."""
-    transform: Transform | None = getattr(model, "preprocess", None) or getattr(images, "transform", None)
+    if isinstance(carried := getattr(model, "preprocess", None), Preprocess):
+        return carried
+    transform: Transform | None = (
+        getattr(images, "transform", None) if isinstance(images, torch.utils.data.Dataset) else None
+    )
     if transform is None and getattr(model, "pretrained_cfg", None):
         config = resolve_model_data_config(model)  # type: ignore[no-untyped-call]
         transform = create_transform(**config)
@@ -84,18 +88,14 @@ def channels_first(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.permute(2, 0, 1) if tensor.shape[2] <= 4 < tensor.shape[0] else tensor
 
 
-def batch_size(example: torch.Tensor) -> int:
-    """How many inputs like this go through the network at once."""
-    return max(1, min(128, _BATCH_VALUES // example.numel()))
+def stacked(inputs: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    """Batches in order. Inputs of another shape start a new one."""
+    for shape, alike in groupby(inputs, key=torch.Tensor.size):
+        size = max(1, min(128, _BATCH_VALUES // shape.numel()))
+        while batch := list(islice(alike, size)):
+            yield torch.stack(batch)
 
 
 def batches(sources: Sequence[Source], transform: Transform | None) -> Iterator[torch.Tensor]:
     """Inputs in order, decoded in threads while the network runs."""
-    inputs = ahead(partial(to_input, transform=transform), sources)
-    for first in inputs:
-        batch = [first, *islice(inputs, batch_size(first) - 1)]
-        if len(shapes := {tuple(tensor.shape) for tensor in batch}) > 1:
-            raise ElsewiseError(
-                f"preprocess returned shapes {sorted(shapes)[:2]}. Resize or crop to one size."
-            )
-        yield torch.stack(batch)
+    return stacked(ahead(partial(to_input, transform=transform), sources))

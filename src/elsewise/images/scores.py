@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 import torch
 
 from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError, listed, suggest
 from elsewise.outcome import Outcome
+from elsewise.rules.learner import plain
 
 Output: TypeAlias = Literal["logits", "probabilities"]
 
@@ -77,7 +77,7 @@ def _within_unit(raw: torch.Tensor) -> bool:
 
 def _names(model: Any, classes: Sequence[Any] | None, labels: Sequence[Any], count: int) -> tuple[Any, ...]:
     if classes is not None:
-        names = tuple(name.item() if isinstance(name, np.generic) else name for name in classes)
+        names = tuple(map(plain, classes))
         if len(set(names)) != count or len(names) != count:
             raise ElsewiseError(
                 f"classes names {listed(names)}, but the model tells {count} apart. "
@@ -91,7 +91,9 @@ def _names(model: Any, classes: Sequence[Any] | None, labels: Sequence[Any], cou
         # Sorted folder names are the order that torchvision and Keras train with.
         sorted({name for name in labels if name is not None}),
     )
-    return next((tuple(names) for names in candidates if len(set(names)) == count), tuple(range(count)))
+    return next(
+        (tuple(map(plain, names)) for names in candidates if len(set(names)) == count), tuple(range(count))
+    )
 
 
 def _position(label: Any, names: tuple[Any, ...]) -> int:

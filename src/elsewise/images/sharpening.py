@@ -84,7 +84,7 @@ class Sharpener:
 
     def _losses(self, masks: Sequence[Bools] | Bools) -> Floats:
         """Masks x concepts x cells."""
-        layer_maps = self._classifier.run(torch.stack([hidden(self._input, mask) for mask in masks]))[0]
+        layer_maps = self._classifier.run(hidden(self._input, mask) for mask in masks)[0]
         return (self._maps - self._readout(layer_maps)).relu().numpy()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
+from threading import RLock
 from typing import Any
 
 import torch
@@ -13,6 +14,9 @@ from torch import nn
 
 from elsewise.errors import ElsewiseError, suggest
 from elsewise.images.network import Step, choose_layer
+
+_ONE_AT_A_TIME = RLock()
+"""Hooks and modes belong to the module, so passes from two threads would get each other's maps."""
 
 
 class TorchNetwork:
@@ -40,7 +44,7 @@ class TorchNetwork:
                 maps.append(output.to("cpu", torch.float32, copy=True))
 
         owner = self.layer.partition("#")[0]
-        with _watching({owner: self._modules[owner]}, keep):
+        with _ONE_AT_A_TIME, _watching({owner: self._modules[owner]}, keep):
             output = self._forward(batch)
         return maps[0], output
 

@@ -21,6 +21,7 @@ from elsewise.images.sources import Source, content
 from elsewise.images.spool import Spool
 from elsewise.images.trainer import Depth, Score, Trainer, depths
 from elsewise.images.tuned import Record, TunedNetwork, create_backbone
+from elsewise.rules.learner import plain
 
 _HELD_OUT, _VALIDATION = 0.2, 0.1
 _LEAST_PER_CLASS = 4
@@ -127,7 +128,7 @@ def _classes(collection: Collection) -> list[Any]:
         raise ElsewiseError(
             f"Class {listed(few)} has fewer than {_LEAST_PER_CLASS} images. Add more, or leave the class out."
         )
-    return sorted(counts)
+    return sorted(map(plain, counts))
 
 
 def _split(collection: Collection, classes: Sequence[Any], seed: int) -> tuple[Ints, Ints]:

@@ -186,6 +186,8 @@ def test_dates_text_ids_and_constants_are_passed_through_and_frozen(data):
         serial=np.arange(count) + 1000,
         email=[f"{i}@example.org" for i in range(count)],
         bank="ours",
+        wait=pd.to_timedelta(np.arange(count) % 3, "D"),
+        hashed=np.arange(count) % 3 - 2**62,
     )
 
     def model(rows):
@@ -203,6 +205,8 @@ def test_dates_text_ids_and_constants_are_passed_through_and_frozen(data):
         "serial": "identifier",
         "email": "identifier",
         "bank": "constant",
+        "wait": "time",
+        "hashed": "identifier",
     }
     case = table.explain(data.head(1), HIGH)[0]
     assert (case.status, case.obstacles) == ("not_found", ("opened is frozen",))

@@ -194,6 +194,12 @@ def test_a_margin_takes_a_class_or_a_range(data, labels):
     assert (model.decision_function(answers(model, data, (None, -1.5))) <= -1.5).all()
 
 
+def test_two_columns_that_are_no_probabilities_are_read_as_their_difference(data):
+    table = ew.TableExplainer(lambda rows: rows[["debt", "age"]].to_numpy(), data, classes=["no", "yes"])
+    case = table.explain([{**data.iloc[0], "debt": 30.0, "age": 25}], margin=2)[0]
+    assert (case.outcome, case.score, case.answers[0].outcome, case.answers[0].score) == ("no", -5, "yes", 2)
+
+
 def test_an_anomaly_score(data):
     model = IsolationForest(n_estimators=20, contamination=0.2, random_state=0).fit(data[NUMBERS])
     assert (model.predict(answers(model, data[NUMBERS], 1)) == 1).all()

@@ -61,6 +61,9 @@ class TableExplainer:
         # A policy that does not fit the data should fail here, not at the first row.
         Limits(self.schema, self.policy, self.schema.dtypes)
 
+    def __repr__(self) -> str:
+        return f"TableExplainer on {len(self.data):,} reference rows\n{self.schema}"
+
     def explain(
         self,
         rows: Any,

@@ -65,6 +65,8 @@ def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Kind]:
         return pd.DataFrame([table.tolist()], [table.name or 0], table.index), Kind("pandas")
     if isinstance(table, Mapping) and all(np.ndim(value) == 0 for value in table.values()):
         return pd.DataFrame([dict(table)]), Kind("pandas")
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        return pd.DataFrame(table), Kind("pandas")
     if isinstance(table, np.ndarray) and table.ndim in (1, 2) and table.dtype.names is None:
         # Text of fixed width would cut a longer value short.
         dtype = object if table.dtype.kind == "U" else table.dtype

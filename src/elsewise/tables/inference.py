@@ -29,26 +29,28 @@ _NUMBER_TYPES = {"integer": int, "floating": float, "mixed-integer-float": float
 
 def column_feature(column: pd.Series, policy: Policy, *, encoded: bool) -> Feature:
     """`encoded` says that the model treats the column as categories, whatever its dtype."""
-    name, present = str(column.name), column.dropna()
-    style = style_of(column.name, policy)
+    name, present, style = str(column.name), column.dropna(), style_of(column.name, policy)
     content = pd.api.types.infer_dtype(present.head(2000).astype(object))
     if name in policy.derived:
         return Feature(
             name=column.name, style=replace(style, decimals=_shown_decimals(column)), locked="derived"
         )
-    if content in ("empty", "unknown-array") or not all(isinstance(v, Hashable) for v in present.head(100)):
+    if content == "empty" or not all(isinstance(value, Hashable) for value in present.head(100)):
         return Feature(name=column.name, style=style, locked="no plain values")
-    declared = encoded or name in policy.categorical or name in policy.order or column.dtype == "category"
-    if content in ("datetime", "datetime64", "date") and not declared:
-        return _date(column, style, policy)
-    boxed_codes = column.dtype == object and content == "integer" and present.nunique() <= _FEW_VALUES
-    beyond_floats = content == "integer" and max(int(present.max() if not declared else 0), 0) > 2**53
-    if content in _NUMBER_TYPES and not (declared or boxed_codes or beyond_floats):
-        return _number(column, style, policy, _NUMBER_TYPES[content])
-    feature = _category(column, style, policy)
     if name in policy.categorical or name in policy.order:
-        return feature
-    return replace(feature, locked="identifier" if beyond_floats else _why_locked(feature, present))
+        return _category(column, style, policy)
+    if not (encoded or column.dtype == "category"):
+        if content in ("datetime", "datetime64", "date"):
+            return _date(column, style, policy)
+        if content in ("timedelta", "timedelta64", "period", "time"):
+            return replace(_category(column, style, policy), locked="time")
+        if content == "integer" and max(int(present.max()), -int(present.min())) > 2**53:
+            return replace(_category(column, style, policy), locked="identifier")
+        codes = column.dtype == object and content == "integer" and present.nunique() <= _FEW_VALUES
+        if content in _NUMBER_TYPES and not codes:
+            return _number(column, style, policy, _NUMBER_TYPES[content])
+    feature = _category(column, style, policy)
+    return replace(feature, locked=_why_locked(feature, len(present)))
 
 
 def group_feature(name: str, members: pd.DataFrame, policy: Policy) -> OneHot:
@@ -162,19 +164,16 @@ def _category(column: pd.Series, style: Style, policy: Policy) -> Category:
     )
 
 
-def _why_locked(feature: Category, present: pd.Series) -> str:
-    text = pd.Series([str(category) for category in feature.categories[:200]])
-    if len(feature.categories) == 1:
+def _why_locked(feature: Category, rows: int) -> str:
+    count, text = len(feature.categories), pd.Series([str(category) for category in feature.categories[:200]])
+    if count == 1:
         return "constant"
-    if _ID_NAME.search(str(feature.name)) and len(feature.categories) > _FEW_VALUES:
+    if _ID_NAME.search(str(feature.name)) and count > _FEW_VALUES:
         return "identifier"
     if text.str.match(_DATE_TEXT).all():
         return "date"
-    scattered = (
-        len(feature.categories) > max(_FEW_VALUES, len(present) / 2)
-        or feature.counts.max() == 1 < len(present) - 9
-    )
-    if scattered or text.str.len().mean() > 80:
+    all_different = count == rows >= 10 and feature.kind == "category"
+    if all_different or count > max(_FEW_VALUES, rows / 2) or text.str.len().mean() > 80:
         return "free text" if text.str.contains(" ").mean() > 0.5 else "identifier"
     return ""
 

@@ -10,7 +10,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    StrictInt,
     ValidationError,
     model_validator,
 )
@@ -59,7 +58,7 @@ class Policy(BaseModel):
     decrease: Names = ()
     ranges: dict[Name, tuple[Any, Any]] = {}
     allowed: dict[Name, tuple[Any, ...]] = {}
-    max_changes: Annotated[StrictInt, Field(ge=1)] | None = None
+    max_changes: Annotated[int, Field(ge=1)] | None = None
     links: tuple[Link, ...] = ()
     free: Names = ()
     allow_missing: Names = ()

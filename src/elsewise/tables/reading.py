@@ -75,7 +75,9 @@ class Reader:
             return scores
         if self._adapter.logits and not self._shares:
             return np.asarray(softmax(np.hstack([0 * scores, scores])[:, -len(outcome.classes) :], axis=1))
-        return np.hstack([outcome.probabilities - scores, scores]) if self._width == 1 else scores
+        if self._width == 2 and not outcome.probabilities:
+            scores = scores[:, 1:] - scores[:, :1]
+        return np.hstack([outcome.probabilities - scores, scores]) if scores.shape[1] == 1 else scores
 
     def _check(self, classes: Sequence[Any]) -> None:
         fits = len(classes) == max(self._width, 2) or self._gives_labels(classes)
@@ -103,6 +105,8 @@ class Reader:
         if kind in "fiu" and is_range(target):
             return None
         if self._shares and not self._adapter.margins and str(target) in ("None", "0", "1"):
+            return [0, 1]
+        if self._adapter.logits and str(target) in ("0", "1"):
             return [0, 1]
         if kind == "f" or len(self._values) > _MOST_LABELS:
             return None

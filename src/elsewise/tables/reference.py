@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Ints
-from elsewise.errors import ElsewiseError
+from elsewise.errors import ElsewiseError, listed
 from elsewise.results.explanations import Distribution
 from elsewise.tables.adapters import Adapter, adapt
 from elsewise.tables.derived import derived_columns
@@ -45,6 +45,10 @@ class Reference:
         self.data = data[columns].take(self.kept).reset_index(drop=True)
         encoded = {columns[c] if isinstance(c, int) and c not in columns else c for c in adapter.encoded}
         self.schema = Schema.infer(self.data, policy, encoded, data.columns.difference(columns, sort=False))
+        if not self.schema.searched:
+            raise ElsewiseError(
+                f"None of the columns {listed(columns)} holds numbers or categories to change."
+            )
         self.derived = derived_columns(self.data.head(_SCORED_ROWS), policy)
         self.model = Model(adapter, kind, self.data.take(_drawn(len(self.data), _SCORED_ROWS, seed)), classes)
         positions = self.schema.positions(self.data)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test bench
 
 demo: .venv/ready
 	$(BIN)/elsewise demo
@@ -12,6 +12,18 @@ test: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# DATA is a folder with tables/*.csv; docs/benchmarks.md says where they come from.
+bench: .bench/ready
+	$(if $(DATA),,$(error Name the data: make bench DATA=path/to/data))
+	.bench/bin/python benchmarks/counterfactuals/side_by_side.py "$(DATA)"
+
+# NICE and DiCE pin old releases of NumPy and pandas, though they run on the current ones.
+.bench/ready: pyproject.toml
+	$(PYTHON) -m venv .bench
+	.bench/bin/python -m pip install --editable . treecf lime shap raiutils jsonschema tqdm xgboost-cpu
+	.bench/bin/python -m pip install --no-deps NICEx dice-ml
+	touch $@
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -30,12 +30,17 @@ def milliseconds(call, *arguments, **options):
 
 
 def overhead(url, explainer, queue):
-    """Library and server take turns on each row, so that both meet the same noise."""
+    """Library and server take turns, so that both meet the same noise.
+
+    A turn is 15 rows, because a model's threads spin for a while after a call, and would slow the other side.
+    """
     library, served = [], []
     with httpx.Client(base_url=url, trust_env=False) as client:
-        for at, record in enumerate(queue.to_dict("records")):
-            library.append(milliseconds(explainer.explain, queue.iloc[[at]], "legit"))
-            served.append(milliseconds(client.post, "/explain", json={"rows": [record], "target": "legit"}))
+        for start in range(0, len(queue), 15):
+            turn = queue[start : start + 15]
+            library += [milliseconds(explainer.explain, turn.iloc[[at]], "legit") for at in range(len(turn))]
+            bodies = [{"rows": [record], "target": "legit"} for record in turn.to_dict("records")]
+            served += [milliseconds(client.post, "/explain", json=body) for body in bodies]
     extra = median(request - call for request, call in zip(served, library, strict=True))
     print(
         f"One row, median of {len(queue)}: library {median(library):.1f} ms, request {median(served):.1f} ms"

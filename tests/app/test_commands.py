@@ -117,6 +117,14 @@ def test_help_loads_no_numerical_library():
     assert not {"numpy", "pandas", "pydantic", "torch"} & set(printed.split())
 
 
+def test_a_table_command_never_loads_torch(run):
+    script = f"import sys, elsewise.app.cli as c; print(c.main({EXPLAIN.split()}), 'torch' in sys.modules)"
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed.endswith("0 False\n")
+
+
 def test_ctrl_c_is_clean(run):
     Path("slow.py").write_text("import time\ndef model(rows):\n    print(flush=True)\n    time.sleep(60)")
     command = [

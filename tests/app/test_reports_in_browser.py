@@ -107,8 +107,8 @@ def test_image_counterfactuals(visit, vision):
 
 def test_a_notebook_shows_the_report_inline(browser, table):
     page = browser.new_page()
-    page.set_content(table.rules()._repr_html_())
-    expect(page.frame_locator("iframe").locator(".rule")).to_have_count(2)
+    page.set_content(table.rules(threshold=0.7)._repr_html_())
+    expect(page.frame_locator("iframe").locator(".rule")).to_have_count(3)
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

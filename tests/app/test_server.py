@@ -2,9 +2,14 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 
 import elsewise as ew
+from elsewise.app.server.api import create_app
+from elsewise.app.server.gate import Limits
 
 from .serving import serving
 
@@ -109,3 +114,29 @@ def test_a_token_guards_all_but_health(folder, explainer, rows, monkeypatch):
         for token, status in (("open", 401), ("open-sesame", 200)):
             headers = {"authorization": f"Bearer {token}"}
             assert client.post("/explain", json={"rows": rows}, headers=headers).status_code == status
+
+
+def test_json_values_reach_the_model_in_the_references_dtypes():
+    reference = pd.DataFrame(
+        {
+            "age": np.arange(100, dtype="int8"),
+            "plan": pd.Categorical(["b", "a"] * 50, ["b", "a"]),
+            "joined": pd.date_range("2024-01-01", periods=100),
+            "member": [True, False] * 50,
+        }
+    )
+
+    def model(rows):
+        assert rows.age.dtype == "int8" and rows.plan.cat.categories[0] == "b" and rows.member.dtype == bool
+        return (rows.age + rows.joined.dt.day > 60).to_numpy()
+
+    row = {"age": 20, "plan": "a", "joined": "2024-02-10", "member": True}
+    with ThreadPoolExecutor(1) as worker:
+        app = create_app(ew.TableExplainer(model, reference), worker, Limits(9, 9999, 1))
+        with TestClient(app, base_url="http://localhost") as client:
+            batch = [row, {**row, "joined": "2024-02-10T00:00+02:00"}, {**row, "joined": "soon"}]
+            cases = client.post("/explain", json={"rows": batch}).json()["cases"]
+    assert [(change["feature"], change["new"]) for change in cases[0]["answers"][0]["changes"]] == [
+        ("age", 51)
+    ]
+    assert cases[2]["status"] == "error"

@@ -155,7 +155,7 @@ class RuleSet(Sequence[Rule]):
         body = TypeAdapter(RuleSet).dump_python(self, mode="json", exclude=left_out)
         rules = [rule_text.record(rule) for rule in self]
         summary = {"format": FORMAT, "verdict": str(self.verdict), "fidelity": self.fidelity, "rules": rules}
-        return _written(json.dumps(summary | body, indent=2, ensure_ascii=False), path)
+        return store.written(json.dumps(summary | body, indent=2, ensure_ascii=False), path)
 
     @staticmethod
     def from_json(text: str | bytes) -> "RuleSet":
@@ -172,7 +172,7 @@ class RuleSet(Sequence[Rule]):
         """The report, as one self-contained page."""
         from elsewise.report.rules import rules_page
 
-        return _written(rules_page(self), path)
+        return store.written(rules_page(self), path)
 
     def figures(self) -> "dict[str, Figure]":
         """The report's drawings as Matplotlib figures, by name."""
@@ -184,9 +184,3 @@ class RuleSet(Sequence[Rule]):
         from elsewise.report.page import inline
 
         return inline(self.to_html())
-
-
-def _written(text: str, path: store.AnyPath | None) -> str:
-    if path is not None:
-        store.write_file(path, text)
-    return text

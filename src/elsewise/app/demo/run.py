@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import skops.io
 from rich.console import Console
 from sklearn.metrics import roc_auc_score
 
@@ -12,6 +11,7 @@ import elsewise
 from elsewise import store
 from elsewise.app.demo.listings import POLICY, make_listings, train_model
 from elsewise.app.demo.parts import write_parts
+from elsewise.app.files.models import import_skops
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, require_extra
 from elsewise.tables.explainer import TableExplainer
@@ -55,7 +55,9 @@ def _listings(folder: Path) -> list[Path]:
     model = train_model(features, history["verdict"])
     queue = new[model.predict(new) == "scam"]
     files = {"history.csv": history.to_csv(index=False), "queue.csv": queue.to_csv(index=False)}
-    for name, content in (files | {"model.skops": skops.io.dumps(model), "policy.toml": POLICY}).items():
+    for name, content in (
+        files | {"model.skops": import_skops().dumps(model), "policy.toml": POLICY}
+    ).items():
         store.write_file(folder / name, content)
 
     explainer = TableExplainer(model, features, policy=Policy.load(folder / "policy.toml"))

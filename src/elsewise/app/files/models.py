@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from elsewise import store
 from elsewise.errors import ElsewiseError, listed, require_extra
@@ -115,16 +115,30 @@ _NATIVE: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
 }
 
 
-def _skops(path: Path, trust: bool) -> Any:
-    import skops.io
+def import_skops() -> Any:
+    """`skops.io`, without the seconds and the half gigabyte that torch would cost.
 
-    held = skops.io.get_untrusted_types(file=path)
+    On import it walks through all of scikit-learn, whose torch adapter loads torch if that is installed.
+    The walk passes over a package that is marked as absent.
+    """
+    adapter = "sklearn.externals.array_api_compat.torch"
+    sys.modules.setdefault(adapter, cast(Any, None))
+    try:
+        return import_module("skops.io")
+    finally:
+        if sys.modules[adapter] is None:
+            del sys.modules[adapter]
+
+
+def _skops(path: Path, trust: bool) -> Any:
+    skops = import_skops()
+    held = skops.get_untrusted_types(file=path)
     ordinary = {f"{module}.{name}" for module, names in _ORDINARY.items() for name in names}
     if not trust and (strange := sorted(set(held) - ordinary)):
         raise ElsewiseError(
             f"{path} holds {listed(strange)}, which could run any code. If you trust its source, add --trust."
         )
-    return skops.io.load(path, trusted=held)
+    return skops.load(path, trusted=held)
 
 
 def _pickle(path: Path, trust: bool) -> Any:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from functools import cache
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
@@ -22,8 +22,8 @@ from elsewise.tables.explainer import TableExplainer
 _DEEPEST = 5
 
 
-def create_app(explainer: Any, limits: Limits, threshold: float | None = None) -> FastAPI:
-    """`threshold` is the cut-off for requests that give none."""
+def create_app(explainer: Any, worker: Executor, limits: Limits, threshold: float | None = None) -> FastAPI:
+    """The `worker` makes every call of the model. `threshold` is the cut-off for requests that give none."""
     app = FastAPI(
         title="elsewise",
         version=version("elsewise"),
@@ -34,8 +34,6 @@ def create_app(explainer: Any, limits: Limits, threshold: float | None = None) -
     app.add_middleware(Gate, limits=limits)
     # The gate checks the token. This only tells the schema's readers about it.
     guarded = [Depends(HTTPBearer(auto_error=False))] if limits.token else []
-    # Models are seldom safe to call from two threads, so requests take turns, and /health stays quick.
-    worker = ThreadPoolExecutor(1)
     for_tables = isinstance(explainer, TableExplainer)
 
     async def answer(work: Callable[[], str]) -> Response:

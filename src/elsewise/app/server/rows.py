@@ -14,6 +14,7 @@ from pandas.api.types import infer_dtype
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError, create_model
 
 from elsewise.results.explanation import Explanation
+from elsewise.results.explanations import Explanations
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.features import Category, Feature
 
@@ -104,10 +105,22 @@ def _explained(
                 else "a row must be a JSON object"
             )
             cases[at] = Explanation(names[at], "error", error=cause)
-    result = explainer.explain(
-        _frame(explainer, list(sound.values())), names=[names[at] for at in sound], **options
-    )
-    cases |= dict(zip(sound, result, strict=True))
+
+    def explain(*places: int) -> Explanations:
+        frame = _frame(explainer, [sound[at] for at in places])
+        return explainer.explain(frame, names=[names[at] for at in places], **options)
+
+    try:
+        result = explain(*sound)
+        cases |= dict(zip(sound, result, strict=True))
+    except (ValueError, TypeError, OverflowError):
+        # If the options are at fault, this raises again. Otherwise some row is, and must not fail the rest.
+        result = explain()
+        for at in sound:
+            try:
+                cases[at] = explain(at)[0]
+            except (ValueError, TypeError, OverflowError) as error:
+                cases[at] = Explanation(names[at], "error", error=str(error))
     return json.dumps(replace(result, cases=tuple(cases[at] for at in sorted(cases))).to_dict())
 
 

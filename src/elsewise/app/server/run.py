@@ -1,7 +1,10 @@
 """Start the server."""
 
 import socket
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 
@@ -21,18 +24,26 @@ def run_server(
     """Serve until interrupted."""
     if not (limits.token or is_loopback(host)):
         raise ElsewiseError(f"--host {host} lets other machines in, so it needs a token. Set ELSEWISE_TOKEN.")
+    # Models are seldom safe to call from two threads, so requests take turns on one, and /health stays quick.
+    # It loads the model too: a second thread that uses OpenMP makes every later call a third slower.
+    worker = ThreadPoolExecutor(1)
+    explainer = worker.submit(_explainer, saved, options, images).result()
+    app = create_app(explainer, worker, limits, options.threshold)
+    with _listening(host, port) as listener:
+        address = f"[{host}]" if ":" in host else host
+        remark(f"Listening on http://{address}:{listener.getsockname()[1]} (see /docs)")
+        # A model's warnings can quote a row, and the log must hold none.
+        warnings.simplefilter("ignore")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
+
+
+def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Any:
     model = load_model(options.model, options.trust, options.weights) if options.model else None
     given = {"model": model, "preprocess": preprocessing(images, model)}
     explainer = load(saved, **{name: value for name, value in given.items() if value is not None})
     if not hasattr(explainer, "explain"):
-        raise ElsewiseError(
-            f"{saved} holds a network, not an explainer. Save one with `elsewise rules --save`."
-        )
-    app = create_app(explainer, limits, options.threshold)
-    with _listening(host, port) as listener:
-        address = f"[{host}]" if ":" in host else host
-        remark(f"Listening on http://{address}:{listener.getsockname()[1]} (see /docs)")
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
+        raise ElsewiseError(f"{saved} holds a network, not an explainer. Save one with `rules --save`.")
+    return explainer
 
 
 def _listening(host: str, port: int) -> socket.socket:

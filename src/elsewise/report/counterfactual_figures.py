@@ -12,7 +12,7 @@ from matplotlib.image import imread
 from matplotlib.ticker import PercentFormatter
 
 from elsewise.report import counterfactual_marks as marks
-from elsewise.report.rule_style import BLUE, INK, STYLE, canvas
+from elsewise.report.style import BLUE, INK, STYLE, canvas
 from elsewise.results.explanation import Change, Explanation
 from elsewise.results.explanations import Distribution, Explanations
 from elsewise.results.summary import Summary

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from PIL import Image
 
-from elsewise.report.rule_style import BLUE, INK, MUTED, STYLE, canvas, colour
 from elsewise.report.rule_tree import tree_figure
+from elsewise.report.style import BLUE, INK, MUTED, STYLE, canvas, colour
 from elsewise.results import rule_text
 from elsewise.results.conditions import Condition
 from elsewise.results.evidence import Bar, Sides

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
-from elsewise.report.rule_style import INK, LINE, MUTED, colour, wash
+from elsewise.report.style import INK, LINE, MUTED, colour, wash
 from elsewise.results import rule_text
 from elsewise.results.rules import RuleSet
 from elsewise.results.tree import Question

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from elsewise.report.page import data_url, render
 from elsewise.report.rule_figures import rule_figures
-from elsewise.report.rule_style import STYLE, colour, wash
+from elsewise.report.style import STYLE, colour, wash
 from elsewise.results import rule_text
 from elsewise.results.conditions import Label
 from elsewise.results.evidence import percent

@@ -1,4 +1,4 @@
-"""The colours and the canvas that the drawings of a rule set share."""
+"""The colours and the canvas that all drawings share."""
 
 from typing import Any
 

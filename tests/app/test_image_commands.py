@@ -62,6 +62,9 @@ def test_train_then_use_the_folder_as_a_model(run, photos, monkeypatch):
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained: create(name, pretrained=False))
     assert run("train photos --out cnn --backbone test_resnet --size 64 --layers 1 --epochs 1").status == 0
     assert load_model("cnn").classes == ew.load("cnn").classes == planted.CLASSES
+    assert "as --reference" in run(f"explain {photos[0]} --model cnn").err
+    run(f"explain {photos[0]} --model cnn --reference photos --save saved --out first.json")
+    assert run(f"explain {photos[0]} --model saved --json").out.strip() == Path("first.json").read_text()
     done = run("train photos/clean --out other --backbone test_resnet")
     assert (done.status, "one subfolder per class" in done.err, Path("other").exists()) == (2, True, False)
 

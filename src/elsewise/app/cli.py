@@ -19,6 +19,7 @@ _OPTION_FOR = {
     r"target=\(low, high\), with None for an open end": "--target LOW:HIGH, with either end open",
     r"target=None is not enough": "it needs a target",
     r"without the label\.$": "and name any others with --label and --id.",
+    r"(images are too few .* or more)\.$": r"\1; for `explain`, as --reference.",
     r"\bpreprocess=": "--size, --mean and --std, or --preprocess",
     r"\bmax_(depth|rules) is": r"--max-\1 is",
     r"\b(classes|count|epochs|layers?|maps|margin|model|size|target|threshold|top)=(?=[,. ]|$)": r"--\1",

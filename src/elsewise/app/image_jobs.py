@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 import elsewise
+from elsewise import store
 from elsewise.app.files import tables
 from elsewise.app.files.expectations import expected_by
 from elsewise.app.files.models import load_attribute
@@ -40,6 +41,16 @@ def are_images(data: Path, model: Any, files: FileOptions) -> bool:
 def image_source(data: Path, files: FileOptions) -> Any:
     """What the library takes as `images`."""
     return _manifest(data, files) if data.is_file() and data.suffix.lower() in tables.SUFFIXES else data
+
+
+def saved_explainer(setup: Setup) -> Any:
+    """The explainer in the --model folder, if --save wrote it, so that no reference images are needed."""
+    folder = Path(setup.model.model or "")
+    if not (setup.model.model and folder.is_dir() and store.load(folder).kind == "images"):
+        return None
+    explainer = elsewise.load(folder)
+    explainer.rename(_read_names(setup.concepts.names).concepts)
+    return explainer
 
 
 def build(setup: Setup, model: Any, backbone: str = "", method: str = "concepts") -> Any:

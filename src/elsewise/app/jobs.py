@@ -58,7 +58,8 @@ def explain_files(setup: Setup, question: Question, output: OutputOptions) -> bo
     options: dict[str, Any] = {"target": _target(question.target), "threshold": setup.model.threshold}
     if image_jobs.are_images(question.data, model, setup.files):
         _refuse_table_options(setup, question)
-        explainer: Any = image_jobs.build(setup, model)
+        saved = image_jobs.saved_explainer(setup) if setup.reference == question.data else None
+        explainer: Any = saved or image_jobs.build(setup, model)
         cases, groups, noun = image_jobs.image_source(question.data, setup.files), None, "image"
     else:
         explainer, queue = table_jobs.open_queue(setup, model, question.data, question.by)

@@ -17,7 +17,7 @@ from elsewise.search.dice import Dice
 
 CHILDREN = 8
 _REACH = 0.12
-_SPREAD, _NOISE, _DRIFT, _BOLDNESS = 2.5, 0.03, 1.0, 0.35
+_SPREAD, _NOISE, _DRIFT, _BOLDNESS = 2.5, 0.03, 0.2, 0.35
 
 
 class Adviser:

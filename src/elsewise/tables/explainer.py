@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from elsewise import progress
 from elsewise.arrays import Floats
@@ -24,6 +23,7 @@ from elsewise.tables.policy import Policy
 from elsewise.tables.question import Question
 from elsewise.tables.reference import Reference
 from elsewise.tables.writing import Writer, written_back
+from elsewise.workers import mapped
 
 if TYPE_CHECKING:
     from elsewise.results.rules import RuleSet
@@ -138,17 +138,12 @@ class TableExplainer:
     def _answer(
         self, question: Question, rows: pd.DataFrame, names: list[Hashable], n_jobs: int
     ) -> tuple[list[Explanation], Floats]:
-        if not hasattr(n_jobs, "__index__") or n_jobs == 0:
-            raise ElsewiseError(f"n_jobs={n_jobs!r} must be a number of workers, or -1 for all cores.")
-        chunks = [
-            slice(start, start + question.chunk_rows) for start in range(0, len(rows), question.chunk_rows)
-        ]
-        prefer = "processes" if self.model.adapter.picklable else "threads"
-        workers = Parallel(n_jobs if len(chunks) > 1 else 1, prefer=prefer, return_as="generator")
+        size = question.chunk_rows
+        chunks = [(rows.iloc[at : at + size], names[at : at + size]) for at in range(0, len(rows), size)]
         cases, genes = [], [np.zeros((0, len(self.schema.searched)))]
         with progress.step("Explaining rows", len(rows)) as advance:
-            for some, best in workers(
-                delayed(explain_chunk)(question, rows.iloc[c], names[c]) for c in chunks
+            for some, best in mapped(
+                explain_chunk, question, chunks, n_jobs, threads=not self.model.adapter.picklable
             ):
                 cases += some
                 genes.append(best)

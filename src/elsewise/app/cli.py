@@ -10,7 +10,15 @@ from typing import Annotated, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from elsewise.app import terminal
-from elsewise.app.options import ConceptOptions, FileOptions, ImageOptions, ModelOptions, OutputOptions, Setup
+from elsewise.app.options import (
+    ConceptOptions,
+    FileOptions,
+    ImageOptions,
+    Method,
+    ModelOptions,
+    OutputOptions,
+    Setup,
+)
 from elsewise.errors import ElsewiseError, require_extra
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -111,7 +119,7 @@ def rules(
     min_fidelity: float | None = None,
     policy: Path | None = None,
     backbone: str = "resnet18.a1_in1k",
-    method: Literal["concepts", "contours"] = "concepts",
+    method: Method = "concepts",
     evidence: Annotated[bool, Parameter(negative="--no-evidence")] = True,
     seed: int = 0,
     model_options: ModelOptions = _MODEL,

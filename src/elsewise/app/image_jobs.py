@@ -13,7 +13,7 @@ from elsewise.app.files import tables
 from elsewise.app.files.expectations import expected_by
 from elsewise.app.files.models import load_attribute
 from elsewise.app.files.sheets import read_text
-from elsewise.app.options import FileOptions, ImageOptions, Setup, several
+from elsewise.app.options import FileOptions, ImageOptions, Method, Setup, several
 from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError, require_extra
 
@@ -53,11 +53,11 @@ def saved_explainer(setup: Setup) -> Any:
     return explainer
 
 
-def build(setup: Setup, model: Any, backbone: str = "", method: str = "concepts") -> Any:
+def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concepts") -> Any:
     """The explainer. With no model, a network is fine-tuned first."""
     require_extra("vision", "torch", "timm")
     names = _read_names(setup.concepts.names)
-    columns = {"labels": setup.files.label, "groups": setup.concepts.group}
+    columns: dict[str, Any] = {"labels": setup.files.label, "groups": setup.concepts.group}
     if model is None:
         size = setup.images.size or 128
         model, preprocess = fine_tune(setup.reference, backbone, size=size, seed=setup.seed, **columns), None

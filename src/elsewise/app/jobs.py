@@ -12,7 +12,7 @@ import pandas as pd
 from elsewise.app import image_jobs, table_jobs
 from elsewise.app.files.models import load_model
 from elsewise.app.files.outputs import check_destinations, write
-from elsewise.app.options import OutputOptions, Setup
+from elsewise.app.options import Method, OutputOptions, Setup
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError
 from elsewise.results.evidence import percent
@@ -47,7 +47,7 @@ class RuleRequest:
     max_rules: int | None
     min_fidelity: float | None
     backbone: str
-    method: str
+    method: Method
     evidence: bool
 
 

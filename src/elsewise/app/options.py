@@ -9,6 +9,7 @@ from cyclopts import Group, Parameter
 _MODEL, _TABLES, _IMAGES, _OUTPUT = (
     Group.create_ordered(name) for name in ("Model", "Tables", "Images", "Output")
 )
+Method = Literal["concepts", "contours"]
 _SEVERAL = Parameter(consume_multiple=True)
 
 

@@ -16,7 +16,7 @@ from elsewise.images import zones as zoning
 from elsewise.images.classifier import Classifier, open_network
 from elsewise.images.collection import survey
 from elsewise.images.contours import Contours
-from elsewise.images.counterfactuals import Hider
+from elsewise.images.counterfactual.hider import Hider
 from elsewise.images.evidence import Evidence, favoured_class
 from elsewise.images.fitting import Options, fit, split
 from elsewise.images.inspecting import inspect

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
 from elsewise.arrays import Bools, Floats
-from elsewise.images.counterfactual_patches import Patches
+from elsewise.images.counterfactual.patches import Patches
 from elsewise.images.fills import FILLS
 from elsewise.search.candidates import KEEP, Candidates
 from elsewise.search.dice import Dice

@@ -5,8 +5,8 @@ from PIL import Image
 
 from elsewise.arrays import Floats
 from elsewise.images.classifier import Classifier
-from elsewise.images.counterfactual_advice import Adviser
-from elsewise.images.counterfactual_patches import Patches
+from elsewise.images.counterfactual.advice import Adviser
+from elsewise.images.counterfactual.patches import Patches
 from elsewise.images.fills import FILLS, Fill, hide
 from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import Candidates

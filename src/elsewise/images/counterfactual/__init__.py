@@ -1,0 +1,1 @@
+"""Why this image? The smallest regions whose hiding flips the CNN."""

@@ -5,7 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from elsewise.errors import ElsewiseError as ElsewiseError
+    from elsewise.images.explainer import ImageExplainer as ImageExplainer
+    from elsewise.images.training import finetune as finetune
     from elsewise.loading import load as load
+    from elsewise.results.conditions import Condition as Condition
+    from elsewise.results.explanation import Change as Change
+    from elsewise.results.explanation import Explanation as Explanation
+    from elsewise.results.explanations import Explanations as Explanations
+    from elsewise.results.rules import Rule as Rule
+    from elsewise.results.rules import RuleSet as RuleSet
+    from elsewise.search.problem import Budget as Budget
+    from elsewise.tables.explainer import TableExplainer as TableExplainer
+    from elsewise.tables.objectives import Similarity as Similarity
+    from elsewise.tables.policy import Policy as Policy
 
 # Names load on first use, so that the table half never pays for torch, nor `--help` for NumPy.
 _HOMES = {

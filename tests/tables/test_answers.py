@@ -109,6 +109,12 @@ def test_a_range_ends_where_the_policy_does():
     assert (change.holds, change.open_end) == ((40, 60), None)
 
 
+def test_a_nearest_miss_is_nobodys_record():
+    data = pd.DataFrame(np.random.default_rng(0).random((300, 8)).round(3))
+    case = ew.TableExplainer(lambda rows: rows.sum(axis=1), data).explain(data.head(1), (9, None))[0]
+    assert (case.status, len(case.nearest_miss.changes)) == ("not_found", 3)
+
+
 def test_a_margin_asks_for_room(data, score, refused):
     result = ew.TableExplainer(score, data).explain(refused, 1, margin=0.2)
     assert 0.7 <= score(result.counterfactuals).min() < 0.71

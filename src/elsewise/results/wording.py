@@ -59,7 +59,7 @@ class Wording(BaseModel):
     not_allowed: str = "{label} may not be {value}"
     too_many: str = "the limit on changes ({count})"
     linked: str = "{label} is linked to {other}"
-    data_range: str = "no values within the range of the data reach the target"
+    data_range: str = "the data's own ranges and pairs of categories"
     error: str = "{subject} could not be explained: {cause}"
     decimal_mark: str = "."
     thousands_mark: str = ","

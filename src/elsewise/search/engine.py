@@ -18,6 +18,8 @@ from elsewise.search.tighten import minimal, shortened
 
 # A first answer is rough. A row that finds one late still gets this many generations to improve it.
 _REFINING = 2
+# A miss is never made minimal, so a large one could be a guide, which is somebody's record, nearly whole.
+_MISS_CHANGES = 3
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ def _line_points(budget: Budget) -> int:
 
 
 def _nearest(population: Population) -> Ints:
-    """The member that came closest. Cost counts a little, so that useless changes are left out."""
+    """The small member that came closest. Cost counts a little, so that useless changes are left out."""
     members = population.members
-    return population.least(np.abs(1 - members.progress) + 0.01 * members.cost * members.progress.clip(0, 1))
+    shortfall = np.abs(1 - members.progress) + 0.01 * members.cost * members.progress.clip(0, 1)
+    return population.least(np.where(members.size <= _MISS_CHANGES, shortfall, np.inf))

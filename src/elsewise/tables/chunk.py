@@ -1,34 +1,23 @@
 """Explain one chunk of rows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.results.explanation import Answer, Change, Explanation
-from elsewise.search.candidates import KEEP, Candidates
+from elsewise.results.explanation import Explanation
+from elsewise.search.candidates import KEEP
 from elsewise.search.dice import Dice
-from elsewise.search.engine import Found, search
+from elsewise.search.engine import search
 from elsewise.search.problem import Problem, Verdicts
 from elsewise.tables.describing import Describer, obstacles
 from elsewise.tables.judging import Judge
-from elsewise.tables.objectives import Distance
 from elsewise.tables.question import Question, Terms
-from elsewise.tables.ranges import reach
+from elsewise.tables.replies import Reply, replies_from
 from elsewise.tables.scoring import Scorer
 from elsewise.tables.space import TableSpace
-
-
-@dataclass(frozen=True)
-class Reply:
-    """One search's result for one row: an answer, or the nearest miss."""
-
-    answer: Answer
-    valid: bool
-    genes: Floats
-    importance: Floats
 
 
 def explain_chunk(
@@ -119,44 +108,7 @@ class _Chunk:
         unlocked = [not feature.locked for feature in self.reference.schema.searched]
         dice = Dice.for_rows(self.reference.seed, space.own[:, unlocked])
         found = search(Problem(space, objective.cost(space), judge, own, dice), self.question.budget)
-        return dict(zip(rows.tolist(), self._replies(judge, found), strict=True))
-
-    def _replies(self, judge: Judge, found: Found) -> list[Reply]:
-        space, answers, valid, outcome = judge.space, found.candidates, found.valid, self.goal.outcome
-        importance = self.question.objective.importance(found.population, found.member, space)
-        furthest = np.full(answers.genes.shape, np.nan)
-        furthest[valid] = reach(judge, answers[valid])
-        cells = answers.cells
-        at = cells.candidate, cells.feature
-        cells = cells[np.lexsort((-found.reliance()[at], -importance[at].round(9), cells.candidate))]
-        changes: list[list[Change]] = [[] for _ in judge.rows]
-        for place, gene, value in zip(
-            cells.candidate.tolist(), cells.feature.tolist(), cells.value.tolist(), strict=True
-        ):
-            weight = float(importance[place, gene])
-            changes[place].append(
-                self.describer.change(judge.rows[place], gene, value, furthest[place, gene], weight)
-            )
-        columns = zip(
-            map(tuple, changes),
-            map(outcome.label, found.outputs.decisions.tolist()),
-            outcome.shown(found.outputs).tolist(),
-            Distance(space).plain(answers).tolist(),
-            self.reference.neighbours.typicality(
-                np.where(np.isnan(answers.genes), space.own, answers.genes)
-            ).tolist(),
-            self._recomputed(Candidates(judge.rows, answers.genes)),
-            (found.proven & valid).tolist(),
-            strict=True,
-        )
-        return list(
-            map(Reply, (Answer(*column) for column in columns), valid.tolist(), answers.genes, importance)
-        )
-
-    def _recomputed(self, answers: Candidates) -> list[tuple[Change, ...]]:
-        if not self.reference.derived:
-            return [()] * len(answers)
-        return self.describer.recomputed(answers.owner.tolist(), self.scorer.writer.frame(answers)[0])
+        return dict(zip(rows.tolist(), replies_from(found, judge, self.describer), strict=True))
 
     def _obstacles(self, row: int, why: Reply) -> tuple[str, ...]:
         if not why.valid:

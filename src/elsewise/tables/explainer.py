@@ -140,7 +140,8 @@ class TableExplainer:
     ) -> tuple[list[Explanation], Floats]:
         size = question.chunk_rows
         chunks = [(rows.iloc[at : at + size], names[at : at + size]) for at in range(0, len(rows), size)]
-        cases, genes = [], [np.zeros((0, len(self.schema.searched)))]
+        cases: list[Explanation] = []
+        genes: list[Floats] = [np.zeros((0, len(self.schema.searched)))]
         with progress.step("Explaining rows", len(rows)) as advance:
             for some, best in mapped(
                 explain_chunk, question, chunks, n_jobs, threads=not self.model.adapter.picklable

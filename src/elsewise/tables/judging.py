@@ -15,6 +15,7 @@ from elsewise.tables.space import TableSpace
 
 # A score that varies with the batch must clear the cut-off by this many times the variation that was seen.
 _NOISE_MARGIN = 16
+# The charge, in change penalties, for ending one whole category further from the data than is usual.
 _ODD_PENALTIES = 30
 
 
@@ -32,33 +33,23 @@ class Judge:
         """Like `score`, but a candidate with a change that only keeps it plausible is of no use."""
         if not self.space.pairs:
             return self.score(candidates)
-        props = self.space.pairs.props(self.space.own, candidates)
-        both = self.score(
-            Candidates.joined([candidates, candidates.undone(props)]) if len(props.value) else candidates
-        )
-        count = len(candidates)
+        props, count = self.space.pairs.props(self.space.own, candidates), len(candidates)
+        tried = Candidates.joined([candidates, candidates.undone(props)]) if len(props.value) else candidates
+        both = self.score(tried)
         valid, slack = both.valid[:count].copy(), both.slack[:count].copy()
         padded = props.candidate[both.valid[count:]]
         valid[padded], slack[padded] = False, np.nan
-        return Verdicts(
-            both.outputs[:count], valid, slack, both.regret[:count] + self._oddness(candidates, valid)
-        )
+        regret = both.regret[:count] + self._oddness(candidates, valid)
+        return Verdicts(both.outputs[:count], valid, slack, regret)
 
     def _oddness(self, candidates: Candidates, valid: Bools) -> Floats:
-        """A charge for a change of category that leads away from the data, where numbers only nudge a row."""
-        space, oddness = self.space, np.zeros(len(candidates))
-        chosen = np.flatnonzero(
-            valid & (candidates.total(1.0 * ~space.limits.ordered[candidates.cells.feature]) > 0)
-        )
-        if not len(chosen):
-            return oddness
-        owners, owner = np.unique(candidates.owner[chosen], return_inverse=True)
-        genes, own = candidates.genes[chosen], space.own[owners]
-        added = (
-            self.reference.neighbours.excess(np.where(np.isnan(genes), own[owner], genes))
-            - self.reference.neighbours.excess(own)[owner]
-        )
-        oddness[chosen] = _ODD_PENALTIES * space.limits.policy.change_penalty * np.clip(added, 0, 1)
+        """A charge for a change of category that leads away from the data. Numbers only nudge a row."""
+        space, excess, oddness = self.space, self.reference.neighbours.excess, np.zeros(len(candidates))
+        jumps = candidates.total(1.0 * ~space.limits.ordered[candidates.cells.feature])
+        if len(chosen := np.flatnonzero(valid & (jumps > 0))):
+            owners, owner = np.unique(candidates.owner[chosen], return_inverse=True)
+            added = excess(space.applied(candidates[chosen])) - excess(space.own[owners])[owner]
+            oddness[chosen] = _ODD_PENALTIES * space.limits.policy.change_penalty * np.clip(added, 0, 1)
         return oddness
 
     def score(self, candidates: Candidates) -> Verdicts:

@@ -68,6 +68,10 @@ class TableSpace:
             candidates = self._linked(candidates, bond)
         return candidates.without(self._barred(candidates))
 
+    def applied(self, candidates: Candidates) -> Floats:
+        """The positions of the rows that the candidates stand for."""
+        return np.where(np.isnan(candidates.genes), self.own[candidates.owner], candidates.genes)
+
     def unlinked(self, candidates: Candidates, bond: Bond) -> Bools:
         """Whether each candidate sets off the link and does not follow it."""
         when, then = (

@@ -110,3 +110,4 @@ def _change(axes: Axes, change: Change, distribution: Distribution) -> None:
         axes.plot(np.nan if move.old is None else move.old, 0, **_OLD)
         axes.plot(move.new, 0, **_NEW)
         axes.set_xticks([0, 1], distribution.ends)
+        axes.set_xlabel("log scale" if distribution.logarithmic else "", labelpad=-10)

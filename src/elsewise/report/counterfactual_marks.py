@@ -5,6 +5,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from elsewise.results.explanation import Change, Explanation
 from elsewise.results.explanations import Distribution, Explanations
 
@@ -42,9 +44,16 @@ def score_axis(result: Explanations) -> Axis:
 def move(change: Change, distribution: Distribution | None) -> Move | None:
     if not (distribution and distribution.edges and change.holds and _is_number(change.new)):
         return None
-    axis = Axis(distribution.edges[0], distribution.edges[-1])
-    old = axis.at(change.old) if _is_number(change.old) else None
-    return Move(old, axis.at(change.new), (axis.at(change.holds[0]), axis.at(change.holds[1])))
+    places = np.linspace(0, 1, len(distribution.edges))
+
+    def at(value: Any) -> float:
+        return float(np.interp(float(value), distribution.edges, places))
+
+    return Move(
+        at(change.old) if _is_number(change.old) else None,
+        at(change.new),
+        (at(change.holds[0]), at(change.holds[1])),
+    )
 
 
 def category_shares(change: Change, distribution: Distribution | None) -> tuple[float, float] | None:

@@ -42,6 +42,8 @@ class Distribution:
     edges: tuple[float, ...] = ()
     ends: tuple[str, str] = ("", "")
     """The lowest and highest value drawn, as text."""
+    logarithmic: bool = False
+    """The bars, which are drawn equally wide, grow with the value."""
     categories: tuple[Any, ...] = ()
 
 

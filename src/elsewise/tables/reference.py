@@ -1,7 +1,6 @@
 """Everything that is learned once from the model and the reference rows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +12,7 @@ from elsewise.errors import ElsewiseError, listed
 from elsewise.results.explanations import Distribution
 from elsewise.tables.adapters import Adapter, adapt
 from elsewise.tables.derived import derived_columns
-from elsewise.tables.features import Category, Number
+from elsewise.tables.distributions import distribution
 from elsewise.tables.frames import Kind
 from elsewise.tables.model import Model
 from elsewise.tables.neighbours import Neighbours
@@ -25,7 +24,6 @@ from elsewise.tables.shortcut import Shortcut, shortcut_through
 MOST_ROWS = 100_000
 MOST_COLUMNS = 5_000
 _SCORED_ROWS = 5_000
-_BARS = 24
 
 
 class Reference:
@@ -66,7 +64,7 @@ class Reference:
     def distributions(self) -> dict[Hashable, Distribution]:
         features = zip(self.schema.searched, self.neighbours.sample.T, strict=True)
         return {
-            f.name: _distribution(f, positions)
+            f.name: distribution(f, positions)
             for f, positions in features
             if f.kind != "date" and not f.locked
         }
@@ -94,18 +92,3 @@ def _model_columns(adapter: Adapter, data: pd.DataFrame) -> list[Hashable]:
 
 def _drawn(count: int, most: int, seed: int) -> Ints:
     return np.random.default_rng(seed).choice(count, min(count, most), replace=False)
-
-
-def _distribution(feature: Number | Category, positions: Any) -> Distribution:
-    if isinstance(feature, Category):
-        shares = feature.counts[feature.offered] / feature.counts.sum()
-        return Distribution(tuple(shares.tolist()), categories=tuple(map(feature.value, feature.offered)))
-    low, step = float(feature.rungs[0]), float(feature.step)
-    # Bars of whole steps, or some would hold one value more than their neighbours.
-    span = min(float(feature.rungs[-1]) - low, feature.scale) + step
-    width = np.ceil(span / step / _BARS) * step
-    edges = low - step / 2 + width * np.arange(np.ceil(span / width) + 1)
-    counts, _ = np.histogram(positions[np.isfinite(positions)], edges)
-    style = replace(feature.style, terms=())
-    ends = style.say(low), style.say(low + span - step)
-    return Distribution(tuple((counts / len(positions)).tolist()), tuple(edges.tolist()), ends)

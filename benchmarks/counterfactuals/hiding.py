@@ -66,7 +66,13 @@ def by_lime(cnn, vision, pixels: np.ndarray) -> list:
         return vision.classifier.probabilities([Image.fromarray(one) for one in batch])
 
     lime = LimeImageExplainer(random_state=0).explain_instance(
-        pixels, probabilities, top_labels=1, num_samples=PASSES, batch_size=50, segmentation_fn=segments
+        pixels,
+        probabilities,
+        hide_color=pixels.mean(axis=(0, 1)),
+        top_labels=1,
+        num_samples=PASSES,
+        batch_size=50,
+        segmentation_fn=segments,
     )
     weights = sorted(lime.local_exp[lime.top_labels[0]], key=lambda pair: -pair[1])
     return growing(lime.segments, [segment for segment, _ in weights])
@@ -78,7 +84,7 @@ def by_chance(cnn, vision, pixels: np.ndarray) -> list:
 
 
 def segments(pixels: np.ndarray) -> np.ndarray:
-    """Patches as fine as elsewise's. LIME's default cuts a picture of this size into a dozen."""
+    """About 80 patches: few enough for LIME to fit from its passes, and finer than its default."""
     return slic(pixels, 80, compactness=30, sigma=1, start_label=0)
 
 

@@ -141,6 +141,15 @@ def test_a_ruled_out_pair_is_avoided_and_not_padded(households):
         assert [change.feature for change in case.changes] == expected
 
 
+def test_a_third_change_does_not_excuse_a_padded_pair(households):
+    def model(rows):
+        return ((rows["role"] == "husband") & ((rows["status"] == "married") | (rows["hours"] == 0))) * 1.0
+
+    table = ew.TableExplainer(model, households)
+    case = table.explain({"status": "single", "role": "alone", "hours": 0}, HIGH, effort="thorough")[0]
+    assert case.status == "not_found"
+
+
 def test_two_categories_move_together_when_the_model_needs_both(households):
     table = ew.TableExplainer(
         lambda rows: ((rows["role"] == "husband") & (rows["status"] == "married")) * 1.0, households

@@ -25,6 +25,7 @@ class Members:
     """Fitness, lower being fitter: the cost and the regret of a valid member, else infinity."""
     progress: Floats
     """0 where the row starts and 1 at the cut-off."""
+    padded: Bools
     scores: Floats
     decision: Ints
 
@@ -105,6 +106,7 @@ class Population:
             cost=cost,
             loss=np.where(verdicts.valid, cost + verdicts.regret, np.inf),
             progress=np.where(verdicts.valid, np.maximum(progress, 1), progress * (candidates.sizes > 0)),
+            padded=np.zeros(len(cost), bool) if verdicts.padded is None else verdicts.padded,
             scores=verdicts.outputs.scores,
             decision=verdicts.outputs.decisions,
         )

@@ -60,6 +60,8 @@ class Verdicts:
     """Rises to zero as a candidate nears the goal; NaN for one that is of no use."""
     regret: Floats
     """The part of the objective that only the model can tell. Never negative."""
+    padded: Bools | None = None
+    """Reaches the goal, but with a change that does nothing and yet may not be undone."""
 
     @classmethod
     def of(cls, goal: Goal, standing: Ints, outputs: Outputs) -> "Verdicts":

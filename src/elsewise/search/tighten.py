@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elsewise.arrays import Bools, Floats, Ints
+from elsewise.arrays import Floats, Ints
 from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.population import Population
 
@@ -67,13 +67,24 @@ def minimal(population: Population, points: int) -> Ints:
     while len(unsure) or len(extra):
         subsets = space.repair(Candidates.joined([_subsets(population, answers[unsure]), extra]))
         population.admit(subsets)
-        answers, unsure = _take_smaller(population, answers, population.find(subsets), lone)
-        extra = extra[:0]
+        tried = population.find(subsets)
+        chosen = _without_padding(population, answers, _smaller(population, answers, tried), tried)
+        unsure = np.flatnonzero((chosen != answers) & (population.members.size[chosen] > 1))
+        answers, extra = chosen, extra[:0]
     return answers
 
 
-def _take_smaller(population: Population, answers: Ints, tried: Ints, lone: Bools) -> tuple[Ints, Ints]:
-    """The answers after taking valid subsets, and the rows whose answer that changed."""
+def _without_padding(population: Population, before: Ints, after: Ints, tried: Ints) -> Ints:
+    """An answer that becomes a padded one when a change is undone is not minimal, and gives way."""
+    members, owner = population.members, population.members.owner[tried]
+    undone = members.padded[tried] & (members.size[tried] == members.size[before[owner]] - 1)
+    rows = np.unique(owner[undone & (before == after)[owner]])
+    members.loss[before[rows]], members.padded[before[rows]] = np.inf, True
+    return np.where(np.isin(population.rows, rows), population.best(), after)
+
+
+def _smaller(population: Population, answers: Ints, tried: Ints) -> Ints:
+    """The answers after taking valid subsets."""
     members = population.members
     current = answers[members.owner[tried]]
     smaller = members.size[tried] < members.size[current]
@@ -82,8 +93,7 @@ def _take_smaller(population: Population, answers: Ints, tried: Ints, lone: Bool
     rank = np.full(len(members.loss), np.inf)
     rank[better] = members.loss[better]
     chosen = population.least(rank)
-    improved = population.is_bred(chosen)
-    return np.where(improved, chosen, answers), np.flatnonzero(improved & ~lone)
+    return np.where(population.is_bred(chosen), chosen, answers)
 
 
 def _subsets(population: Population, answers: Ints) -> Candidates:

@@ -36,11 +36,10 @@ class Judge:
         props, count = self.space.pairs.props(self.space.own, candidates), len(candidates)
         tried = Candidates.joined([candidates, candidates.undone(props)]) if len(props.value) else candidates
         both = self.score(tried)
-        valid, slack = both.valid[:count].copy(), both.slack[:count].copy()
-        padded = props.candidate[both.valid[count:]]
-        valid[padded], slack[padded] = False, np.nan
+        idle = np.bincount(props.candidate[both.valid[count:]], minlength=count) > 0
+        valid, slack = both.valid[:count] & ~idle, np.where(idle, np.nan, both.slack[:count])
         regret = both.regret[:count] + self._oddness(candidates, valid)
-        return Verdicts(both.outputs[:count], valid, slack, regret)
+        return Verdicts(both.outputs[:count], valid, slack, regret, both.valid[:count] & idle)
 
     def _oddness(self, candidates: Candidates, valid: Bools) -> Floats:
         """A charge for a change of category that leads away from the data. Numbers only nudge a row."""

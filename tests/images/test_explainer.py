@@ -70,6 +70,21 @@ def test_a_small_cause_looks_small(vision, paths):
         assert region.mean() <= 0.05 < vision.regions(path, sharp=False)["c1"].mean()
 
 
+def test_a_large_cause_is_not_cut_into_fragments(vision):
+    picture = planted.scene(0, [(planted.RED, 12, 14, 38)])
+    assert vision.regions(picture)["c1"][planted.red_pixels(picture)].mean() > 0.9
+
+
+def test_a_faint_cause_among_louder_spots_is_found_by_bands(vision):
+    corners = [(left, top) for left in (14, 29, 44) for top in (14, 29, 44) if (left, top) != (29, 29)]
+    picture = planted.scene(
+        0, [(planted.BLUE, *corner, 6) for corner in corners] + [((170, 10, 10), 28, 28, 8)]
+    )
+    look = vision.look(picture)
+    assert look.region("c1")[28:36, 28:36].mean() > 0.9
+    assert look.region("c1").mean() <= 0.05
+
+
 def test_a_region_is_empty_exactly_where_its_concept_is_absent(vision, paths):
     for path, (_, row) in zip(paths[:6], vision.measure(paths[:6]).iterrows(), strict=True):
         regions = vision.regions(path)

@@ -11,7 +11,6 @@ from elsewise.arrays import Bools, Floats
 from elsewise.images.classifier import Classifier
 from elsewise.images.fills import hide
 
-_PLACEMENTS = 12
 _LEAST_PROBABILITY = 1e-30
 
 
@@ -41,9 +40,10 @@ def log_odds(probabilities: Floats, label: int) -> Floats:
 
 
 def elsewhere(mask: Bools, random: np.random.Generator) -> Bools:
-    """The same shape moved at random, wrapping round the edges, to a place that it mostly did not cover."""
-    moved = [np.roll(mask, random.integers(mask.shape), axis=(0, 1)) for _ in range(_PLACEMENTS)]
-    return min(moved, key=lambda other: int((other & mask).sum()))
+    """As many pixels around a random point. They come from outside the region, while any are left."""
+    down, across = np.indices(mask.shape) - random.integers(mask.shape)[:, None, None]
+    order = np.lexsort((np.hypot(down, across).ravel(), mask.ravel()))
+    return np.isin(np.arange(mask.size), order[: mask.sum()]).reshape(mask.shape)
 
 
 def measure_hiding(

@@ -5,12 +5,14 @@ from io import BytesIO
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image
 
 from elsewise.arrays import Bools, Floats
 from elsewise.images.classifier import Classifier
 from elsewise.images.fitting import Gauge, view_of
 from elsewise.images.preprocessing import to_input
+from elsewise.images.readout import enlarged
 from elsewise.images.sharpening import Sharpener
 from elsewise.images.sources import Source, content, picture
 
@@ -37,8 +39,8 @@ class Look:
         if concept not in self._masks:
             at = self._gauge.measures.ids.index(concept)
             coarse = self._coarse[at]
-            sharp = self._sharpener.region(at) if self._sharp and coarse.any() else coarse
-            self._masks[concept] = sharp if sharp.any() else coarse
+            sharp = self._sharpener.region(at) if self._sharp and coarse.any() else None
+            self._masks[concept] = coarse if sharp is None else sharp
         return self._masks[concept]
 
     def region(self, concept: str, size: tuple[int, int] | None = None) -> Bools:
@@ -81,5 +83,8 @@ class Look:
         readout, (_, height, width) = self._gauge.readout, self.input.shape
         if self._gauge.contours:
             return self._gauge.contours.masks(self.maps, readout.thresholds)[1]
-        masks = readout.masks(self.maps).numpy()
-        return np.array([cv2.resize(mask.astype(np.float32), (width, height)) > 0.25 for mask in masks])
+        # Presence is decided where it is measured. The outline is finer, and always holds the peak.
+        present = readout.masks(self.maps).any(2, keepdim=True).any(1, keepdim=True)
+        heat = enlarged(self.maps, (height, width))
+        levels = torch.minimum(readout.thresholds, 0.9 * heat.amax((1, 2)))
+        return (present & (heat > levels[:, None, None])).numpy()

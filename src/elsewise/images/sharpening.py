@@ -3,7 +3,7 @@
 A cell of a late layer sees far more than its own patch, so an enlarged map makes a small cause look
 large. First the few spots that stand out near the concept are hidden, one by one. If none takes the
 concept away, bands are hidden across and then down: a cell's cause lies where a band of each kind takes
-its response away. Neither needs a gradient, so both work for ONNX.
+its response away. Nothing here needs a gradient, so it works for ONNX too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,35 +19,43 @@ from elsewise.images.hiding import hidden
 from elsewise.images.readout import Readout, enlarged
 
 _SPOTS = 6
-_ENOUGH = 0.4
-"""A spot is the cause if hiding it takes this share of the response."""
+_ENOUGH, _ENOUGH_OF_BANDS = 0.4, 0.7
+"""A region is the cause if hiding it takes this share of the response. Two like spots take half each."""
 _SMOOTHING, _REACH, _MARGIN = 1 / 48, 3 / 32, 1 / 64
 """Of a spot, as shares of the input's side."""
 _STEPS = 16
 """Each side has this many steps, and a band is two steps wide."""
-_LEVEL = 0.3
+_LEVELS = 0.4, 0.25
 
 
 class Sharpener:
-    """For one input and its concept maps. Spots cost 6 passes per concept, and bands 30 for all of them."""
+    """For one input and its concept maps. Spots cost 6 passes per concept, and bands about 30 for all."""
 
     def __init__(
         self, classifier: Classifier, readout: Readout, tensor: torch.Tensor, maps: torch.Tensor
     ) -> None:
         self._classifier, self._readout, self._input, self._maps = classifier, readout, tensor, maps
         self._size = tensor.shape[1], tensor.shape[2]
+        self._cells = (maps > readout.thresholds[:, None, None]).numpy()
 
-    def region(self, concept: int) -> Bools:
-        """Over the input. It is empty if hiding takes nothing from the concept."""
-        cells = (self._maps[concept] > self._readout.thresholds[concept]).numpy()
+    def region(self, concept: int) -> Bools | None:
+        """Over the input. None if no narrower region takes the concept away: its cause is large."""
         spots = np.array(list(self._spots(concept)))
-        shares = self._losses(spots)[:, concept, cells].sum(1) / self._maps[concept].numpy()[cells].sum()
+        shares = self._shares_taken(concept, spots)
         if shares.max() >= _ENOUGH:
             return _best_spots(spots, shares)
-        down, across = (losses[:, concept, cells] for losses in self._band_losses)
+        down, across = (losses[:, concept, self._cells[concept]] for losses in self._band_losses)
         causes = down @ (across / (np.sqrt(down.max(0) * across.max(0)) + 1e-12)).T
-        heat = cv2.resize(causes, self._size[::-1])
-        return np.asarray(heat > _LEVEL * heat.max())
+        heat = cv2.GaussianBlur(cv2.resize(causes, self._size[::-1]), (0, 0), _SMOOTHING * min(self._size))
+        nested = np.array([heat > level * heat.max() for level in _LEVELS])
+        enough = self._shares_taken(concept, nested) >= _ENOUGH_OF_BANDS
+        return np.asarray(nested[enough.argmax()]) if enough.any() else None
+
+    def _shares_taken(self, concept: int, masks: Bools) -> Floats:
+        cells = self._cells[concept]
+        return np.asarray(
+            self._losses(masks)[:, concept, cells].sum(1) / self._maps[concept].numpy()[cells].sum()
+        )
 
     def _spots(self, concept: int) -> Iterator[Bools]:
         """Small patches, cut along the picture's own edges, that differ most from what is around them."""

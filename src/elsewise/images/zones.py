@@ -14,9 +14,9 @@ Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the file's width and height."""
 
 _ROWS = (
-    ("top left", "top middle", "top right"),
+    ("top left", "top", "top right"),
     ("left", "centre", "right"),
-    ("bottom left", "bottom middle", "bottom right"),
+    ("bottom left", "bottom", "bottom right"),
 )
 THIRDS: dict[str, Box] = {
     name: (column / 3, row / 3, (column + 1) / 3, (row + 1) / 3)
@@ -58,4 +58,4 @@ def usual_place(masks: Bools, zones: Mapping[str, Box], view: View) -> str:
     """The zone that a concept's regions cover most often, or "anywhere" if none stands out."""
     inside = zone_masks(zones, view)
     density = (inside * masks.mean(0)).sum((1, 2)) / inside.sum((1, 2)).clip(1)
-    return list(zones)[density.argmax()] if density.max() > 1.8 * masks.mean() else "anywhere"
+    return list(zones)[density.argmax()] if density.max() > 2.2 * masks.mean() else "anywhere"

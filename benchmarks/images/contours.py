@@ -67,7 +67,8 @@ def main():
                 )
             )
             rules, scores = plain.rules(evidence=False), control(plain, args.maps, args, seed)
-            print(f"\n{name}, split {seed}: {cnn}\n{rules}\nrandom maps: {scores}", flush=True)
+            listing = ", ".join(f"{count}: {score:.0%}" for count, score in scores.items())
+            print(f"\n{name}, split {seed}: {cnn}\n{rules}\nrandom maps: {listing}", flush=True)
             others = [vision.rules(evidence=False).accuracy for vision in (unfloored, fourier)]
             kept = rules.evidence.model_accuracy.value
             results.append(

@@ -37,6 +37,14 @@ def test_split_contours_are_named_by_cells_map_and_rank():
     )
 
 
+def test_a_name_counts_boxes_that_lie_in_fewer_of_its_cells():
+    maps, floors = torch.tensor(two_boxes(), dtype=torch.float32)[None, None], torch.zeros(1)
+    names = ["G1_G2_G3_G4_106_0", "G3_106_0", "G1_G3_106_1", "G2_G4_106_1"]
+    measures = ContourMeasures(ids=["106"], options=Contours(), size=(128, 128), names=names)
+    columns = measures.columns(maps, floors, ())
+    assert [columns[f"{name}_area"][0] for name in names] == [400, 0, 16, 0]
+
+
 def test_the_grid_has_any_size():
     assert "G10_G11_106_0_area" in measured(two_boxes(), grid=(3, 4))
 

@@ -67,7 +67,9 @@ def test_a_rare_class_is_on_both_sides_and_the_share_is_near(seed):
 def test_a_manifest_gives_paths_labels_and_groups(folder, paths, tmp_path):
     shutil.copytree(folder, tmp_path / "all")
     names = [f"all/{path.relative_to(folder)}" for path in paths[:3]]
-    pd.DataFrame({"path": names, "label": ["01", "1", None], "site": list("aab")}).to_csv(tmp_path / "m.csv")
+    pd.DataFrame({"name": "x", "path": names, "label": ["01", "1", None], "site": list("aab")}).to_csv(
+        tmp_path / "m.csv"
+    )
     listing = list_images(tmp_path / "m.csv", groups="site")
     assert listing.sources == [tmp_path / name for name in names]
     assert (listing.labels, listing.groups) == (["01", "1", None], ["a", "a", "b"])

@@ -1,8 +1,10 @@
 """The contour method: single maps, cut at a percentile, described by their contours' size and grid cells."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import Any, Literal
 
@@ -58,9 +60,11 @@ class Contour:
 
 
 class ContourMeasures(BaseModel, frozen=True):
-    """`G3_G4_106_0_area` is the area of map 106's largest contour if its box has its corners in G3 and G4.
+    """`G3_G4_106_0_area` is the area of map 106's largest contour if its box lies within G3 and G4.
 
-    Otherwise it is 0. `names` holds the combinations, such as `G3_G4_106_0`, that the fitting images showed.
+    Otherwise it is 0. The cells in a name are those of a box's corners. `names` holds the combinations,
+    such as `G3_G4_106_0`, that the fitting images showed. A name also counts boxes in fewer of its cells,
+    or a thing that moves about would be scattered over more columns than a small tree can gather.
     """
 
     method: Literal["contours"] = "contours"
@@ -93,8 +97,7 @@ class ContourMeasures(BaseModel, frozen=True):
         columns = {str(each.feature): np.zeros(len(maps)) for each in self.measurements(())}
         for row, own in enumerate(maps):
             for name, value in self._values(own, thresholds):
-                if name in columns:
-                    columns[name][row] = value
+                columns[name][row] = value
         return dict(columns)
 
     def measurements(self, concepts: Sequence[Concept]) -> list[Measurement]:
@@ -106,19 +109,34 @@ class ContourMeasures(BaseModel, frozen=True):
 
     def with_names_from(self, maps: torch.Tensor, thresholds: torch.Tensor) -> "ContourMeasures":
         """The same measures, with columns for the commonest combinations in these images."""
-        names = (name for own in maps for name, _ in self._values(own, thresholds) if name.endswith("_area"))
-        common = [name.removesuffix("_area") for name, _ in Counter(names).most_common(_MOST_NAMES)]
-        return self.model_copy(update={"names": common})
+        counts = Counter(
+            f"{contour.cells}_{subject}_{rank}"
+            for own in maps
+            for subject, rank, contour, _ in self._pieces(own, thresholds)
+        )
+        common = [name for name, _ in counts.most_common(_MOST_NAMES)]
+        # Of two names that do equally well the earlier is used, so the narrower places go first.
+        return self.model_copy(update={"names": sorted(common, key=lambda name: name.count("G"))})
 
-    def _values(self, maps: torch.Tensor, thresholds: torch.Tensor) -> Iterator[tuple[str, float]]:
+    def _pieces(
+        self, maps: torch.Tensor, thresholds: torch.Tensor
+    ) -> Iterator[tuple[str, int, Contour, Floats]]:
         for subject, heat, mask in zip(self.ids, *self.masks(maps, thresholds), strict=True):
             for rank, contour in enumerate(self.contours(mask)):
-                names = (f"{contour.cells}_{subject}_{rank}_{quantity}" for quantity in _QUANTITIES)
-                yield from zip(names, contour.quantities, strict=True)
-                if self.fourier:
-                    inside = cv2.fillPoly(np.zeros(mask.shape, np.uint8), [contour.outline], 1)
-                    bands = powers(cv2.resize(heat * inside, (FINE, FINE), interpolation=cv2.INTER_AREA))
-                    yield from zip((f"{subject}_{rank}_power_{band}" for band in BANDS), bands, strict=True)
+                yield subject, rank, contour, heat
+
+    def _values(self, maps: torch.Tensor, thresholds: torch.Tensor) -> Iterator[tuple[str, float]]:
+        for subject, rank, contour, heat in self._pieces(maps, thresholds):
+            for name in self.names:
+                if name.endswith(f"_{subject}_{rank}") and _within(contour.cells, name, self.options.grid[1]):
+                    yield from zip(
+                        (f"{name}_{each}" for each in _QUANTITIES), contour.quantities, strict=True
+                    )
+            if self.fourier:
+                inside = cv2.fillPoly(np.zeros(heat.shape, np.uint8), [contour.outline], 1)
+                small = cv2.resize(heat * inside, (FINE, FINE), interpolation=cv2.INTER_AREA)
+                bands = powers(small.astype(np.float32))
+                yield from zip((f"{subject}_{rank}_power_{band}" for band in BANDS), bands, strict=True)
 
     def _cells(self, left: int, top: int, width: int, height: int) -> str:
         rows, columns = self.options.grid
@@ -128,6 +146,16 @@ class ContourMeasures(BaseModel, frozen=True):
             for y in (top, top + height - 1)
         }
         return "_".join(f"G{cell}" for cell in sorted(corners))
+
+
+@cache
+def _within(inner: str, outer: str, columns: int) -> bool:
+    """Whether the block of cells that one name spans lies in the other's."""
+    ours, theirs = (
+        np.array([divmod(int(cell) - 1, columns) for cell in re.findall(r"G(\d+)", name)])
+        for name in (inner, outer)
+    )
+    return bool((ours.min(0) >= theirs.min(0)).all() and (ours.max(0) <= theirs.max(0)).all())
 
 
 def _wording(name: str, quantity: str) -> Measurement:

@@ -18,7 +18,7 @@ from elsewise.results.evidence import ConceptEvidence
 from elsewise.results.rules import RuleSet
 from elsewise.rules import illustrate
 
-_PICTURES = 6
+_PICTURES, _EXAMPLES_PER_RULE = 6, 8
 _FEWEST_TRIALS, _USUAL_TRIALS, _MOST_TRIALS = 3, 12, 40
 
 
@@ -36,25 +36,24 @@ class Evidence:
 
     def added_to(self, rules: RuleSet, concepts: Sequence[Concept]) -> RuleSet:
         """The same rules, with examples and with evidence for the concepts that they speak of."""
-        measured, used = self._measured, [concept for concept in concepts if concept.id in rules.subjects]
-        with progress.step(
-            "Sharpening and hiding regions" if self._full else "Drawing", len(used) + 1
-        ) as advance:
+        measured = self._measured
+
+        def picture(row: int, subjects: tuple[str, ...]) -> bytes:
+            advance(1)
+            return self._look(row).draw(subjects)
+
+        with progress.step("Drawing examples", _EXAMPLES_PER_RULE * len(rules)) as advance:
             rules = illustrate(
                 rules,
                 measured.table,
                 self._classifier.labels(measured.probabilities),
                 rows=self._rows,
-                picture=lambda row, subjects: self._look(row).draw(subjects),
+                picture=picture,
                 titles=[name_of(source, row, short=True) for row, source in enumerate(measured.sources)],
                 labels=measured.labels,
             )
-            advance(1)
-            found = []
-            for concept in used:
-                found.append(self._of(concept))
-                advance(1)
-        return replace(rules, concepts=tuple(found))
+        used = [concept for concept in concepts if concept.id in rules.subjects]
+        return replace(rules, concepts=tuple(map(self._of, used)))
 
     def _of(self, concept: Concept) -> ConceptEvidence:
         areas = self._gauge.areas(self._measured.table, concept.id)
@@ -62,6 +61,11 @@ class Evidence:
         rows = [row for row in self._rows if areas[row] > 0 and self._decisions[row] == label]
         trials = int(np.clip(len(self._measured.sources) // 300, _USUAL_TRIALS, _MOST_TRIALS))
         looks = [self._look(row) for row in rows[: trials if self._full else _PICTURES]]
+        with progress.step(f"Finding the regions of {concept.id}", len(looks)) as advance:
+            cases = []
+            for look in looks:
+                cases.append((look.input, look.mask(concept.id)))
+                advance(1)
         clearest = sorted(looks, key=lambda look: -look.peak(concept.id))[:_PICTURES]
         pictures = tuple(look.draw((concept.id,)) for look in clearest)
         evidence = ConceptEvidence(
@@ -69,7 +73,6 @@ class Evidence:
         )
         if not self._full or len(looks) < _FEWEST_TRIALS:
             return evidence
-        cases = [(look.input, look.mask(concept.id)) for look in looks]
         before = np.array([look.probabilities for look in looks])
         return replace(
             evidence, **asdict(measure_hiding(self._classifier, cases, before, label, self._random))

@@ -67,8 +67,10 @@ class Gauge:
         return pd.DataFrame(np.concatenate(values), columns=list(columns)), np.concatenate(outputs)
 
     def areas(self, table: pd.DataFrame, concept: str) -> Floats:
-        """The size of a concept's region in each row of a table; 0 where it is absent."""
-        return np.asarray(table.filter(regex=rf"^{concept}_area$|^G.*_{concept}_\d+_area$").sum(axis=1))
+        """The size of a concept's region, or largest contour, in each row; 0 where it is absent."""
+        return np.asarray(
+            table.filter(regex=rf"^{concept}_area$|^G.*_{concept}_\d+_area$").max(axis=1).fillna(0)
+        )
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def split(collection: Collection, seen: Iterable[str], seed: int) -> Parts:
     if not held_out.any() or fit.sum() < 4:
         raise ElsewiseError(
             f"The images form {len(set(families))} group(s) of copies or of one source, too few to hold "
-            "some out. Add images from other sources."
+            "some out. Add images from other sources, or correct groups=."
         )
     return Parts(*(np.flatnonzero(part) for part in (fit, validation, held_out)))
 
@@ -142,9 +144,8 @@ def _sampled(classifier: Classifier, collection: Collection, rows: Ints, seed: i
     shuffled = np.random.default_rng(seed).permutation(rows)
     labels = pd.Series([str(collection.labels[row]) for row in shuffled])
     turns = labels.groupby(labels).cumcount().to_numpy()
-    return shuffled[np.argsort(turns, kind="stable")][
-        : min(_SAMPLE_IMAGES, _SAMPLE_CELLS // prod(classifier.cells))
-    ]
+    most = min(_SAMPLE_IMAGES, _SAMPLE_CELLS // prod(classifier.cells))
+    return shuffled[np.argsort(turns, kind="stable")[:most]]
 
 
 def _concept_gauge(classifier: Classifier, sample: Sample, options: Options) -> tuple[Gauge, list[Concept]]:
@@ -182,9 +183,8 @@ def _concepts(gauge: Gauge, places: Sequence[str], importance: Floats, likeness:
 def _places(
     classifier: Classifier, sample: Sample, readout: Readout, zones: Mapping[str, Box] | None
 ) -> list[str]:
-    masks = sample.through(
-        lambda maps: readout.masks(readout(maps)), np.arange(min(len(sample.maps), 1000))
-    ).numpy()
+    rows = np.arange(min(len(sample.maps), 1000))
+    masks = sample.through(lambda maps: readout.masks(readout(maps)), rows).numpy()
     view = view_of(classifier, sample.sources[0]) if zones else View()
     places = []
     for own in masks.swapaxes(0, 1):

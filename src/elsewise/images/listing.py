@@ -20,7 +20,7 @@ from elsewise.images.sources import Item, Source
 PerImage: TypeAlias = str | Sequence[Any] | Callable[[Any], Any] | None
 """A manifest's column, one value per image, or a function of the image's path."""
 
-_PATH = re.compile(r"(image|img|file)?[ _]?(path|file|filename|name)|image|img", re.IGNORECASE)
+_PATH = re.compile(r"(image|img|file)[ _]?(path|file|name|filename)?|path", re.IGNORECASE)
 _LABEL = re.compile(r"label|class|target", re.IGNORECASE)
 _GROUP = re.compile(
     r"(group|patient|subject|person|identity|lot|batch|study|case)([ _-]?(id|hint|no|number|code))?",

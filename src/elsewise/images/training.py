@@ -140,7 +140,7 @@ def _split(collection: Collection, classes: Sequence[Any], seed: int) -> tuple[I
     if len(trained) < len(classes) or not validation.any():
         raise ElsewiseError(
             f"The images form {len(set(families))} groups of copies or of one source, too few to train and "
-            "validate every class. Add images from other sources."
+            "validate every class. Add images from other sources, or correct groups=."
         )
     return np.flatnonzero(used), np.flatnonzero(validation[used])
 

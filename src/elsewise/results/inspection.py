@@ -72,10 +72,7 @@ class Inspection:
         """The sentences and the figure, as one self-contained page."""
         from elsewise.report.inspection import inspection_page
 
-        page = inspection_page(self)
-        if path is not None:
-            store.write_file(path, page)
-        return page
+        return store.written(inspection_page(self), path)
 
     def _repr_html_(self) -> str:
         from elsewise.report.page import inline

@@ -70,7 +70,7 @@ class Case:
     def coded(self, rows: pd.DataFrame) -> np.ndarray:
         """Rows as numbers, for peers that take arrays."""
         codes = {name: known.get_indexer(rows[name]) for name, known in self.categories.items()}
-        return rows.assign(**codes).to_numpy(float)
+        return rows.assign(**codes).to_numpy(float, copy=True)
 
     def decoded(self, coded: np.ndarray) -> pd.DataFrame:
         columns = dict(zip(self.train.columns, coded.T, strict=True))

@@ -119,7 +119,9 @@ class Trees:
             case.model[-1], constraints=limits, normalizers=scales, value_policy=steps
         )
         cutoff = case.threshold or 0.5
-        self.target = treecf.Target.probability((cutoff + 1e-9, 1) if wanted(case) else (0, cutoff - 1e-9))
+        # A forest's raw output is its probability already.
+        target = treecf.Target.raw if hasattr(case.model[-1], "estimators_") else treecf.Target.probability
+        self.target = target((cutoff + 1e-9, 1) if wanted(case) else (0, cutoff - 1e-9))
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
         inputs = self.columns.transform(rows)

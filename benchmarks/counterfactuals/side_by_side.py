@@ -12,6 +12,7 @@ import signal
 import time
 import warnings
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from threadpoolctl import threadpool_limits
 
 CASES = {name: (name, []) for name in ("adult", "german_credit", "heloc", "vehicle_fraud")}
 CASES["adult, frozen"] = "adult", TABLES["adult"][1]
-BATCH, LONE_ROWS, SECONDS = 1000, 8, 15
+BATCH, LONE_ROWS, SECONDS = 1000, 8, 5
 
 
 @dataclass
@@ -57,7 +58,7 @@ def timed(job, *arguments) -> tuple:
 
 
 def one_by_one(explain, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[float]]:
-    """As many rows as fit in the time allowed. A row that does not finish in it has no answer."""
+    """As many rows as fit in the time allowed. A row that takes twice as long has no answer."""
 
     def give_up(*_):
         raise TimeoutError
@@ -66,7 +67,7 @@ def one_by_one(explain, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[float]]:
     answers, times = [], []
     while len(answers) < len(rows) and sum(times) < SECONDS:
         row, start = rows.iloc[[len(answers)]], time.process_time()
-        signal.setitimer(signal.ITIMER_PROF, SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, 2 * SECONDS)
         try:
             answers.append(explain(row))
         except TimeoutError:
@@ -87,6 +88,7 @@ def run(
         if batched:
             setup += timed(explain, rows.tail(1))[1]
             lone = one_by_one(explain, rows.head(LONE_ROWS))[1]
+            batched = batched if name == "elsewise" else int(np.clip(SECONDS / np.median(lone), 2, count))
         counted.calls = counted.rows = counted.seconds = 0
         if batched:
             answers, seconds = timed(explain, rows.head(batched))
@@ -159,14 +161,13 @@ def main() -> None:
     warnings.simplefilter("ignore")
     os.environ["RAYON_NUM_THREADS"] = "1"
     threadpool_limits(1)
-    parts = {
-        (name, model): compare(load(options.data, CASES[name][0], model), CASES[name][1], options.rows)
-        for name in options.cases
-        for model in options.models
-    }
-    figures = pd.concat(parts, names=["table", "model", "tool"])
     options.out.mkdir(exist_ok=True)
-    figures.to_csv(options.out / "side_by_side.csv")
+    parts = {}
+    for name, model in product(options.cases, options.models):
+        parts[name, model] = compare(load(options.data, CASES[name][0], model), CASES[name][1], options.rows)
+        figures = pd.concat(parts, names=["table", "model", "tool"])
+        figures.to_csv(options.out / "side_by_side.csv")
+        print(f"{name}, {model}: done", flush=True)
     plot(figures).savefig(options.out / "side_by_side.png", dpi=150)
     print(figures.round(3).to_string(), summarised(figures).round(3).to_string(), sep="\n\n")
 

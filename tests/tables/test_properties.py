@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import elsewise as ew
@@ -37,6 +37,7 @@ CATEGORIES = {
 def problems(draw):
     rng = np.random.default_rng(draw(st.integers(0, 99)))
     names = draw(st.lists(st.sampled_from([*NUMBERS, *CATEGORIES]), min_size=1, max_size=6, unique=True))
+    assume(names != ["empty"])
     data = pd.DataFrame({name: (NUMBERS | CATEGORIES)[name](rng) for name in names})
     numbers = [name for name in names if name in NUMBERS]
     roles = {

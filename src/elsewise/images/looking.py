@@ -1,15 +1,13 @@
 """One image up close: its concept maps and regions, over the network's input or over the file."""
 
 from functools import cached_property
-from io import BytesIO
 
-import cv2
-import numpy as np
 import torch
 from PIL import Image
 
 from elsewise.arrays import Bools, Floats
 from elsewise.images.classifier import Classifier
+from elsewise.images.drawing import outlined, thumbnail
 from elsewise.images.fitting import Gauge, view_of
 from elsewise.images.preprocessing import to_input
 from elsewise.images.readout import enlarged
@@ -17,7 +15,6 @@ from elsewise.images.sharpening import Sharpener
 from elsewise.images.sources import Source, content, picture
 
 _THUMBNAIL = 192
-_COLOURS = (40, 150, 255), (255, 150, 20), (40, 200, 130), (230, 100, 200), (245, 230, 60), (255, 255, 255)
 
 
 class Look:
@@ -59,24 +56,12 @@ class Look:
 
     def thumbnail(self, side: int = _THUMBNAIL) -> Image.Image:
         """The picture with its longer side this long."""
-        width, height = (
-            max(1, round(length * side / max(self.picture.size))) for length in self.picture.size
-        )
-        return self.picture.resize((width, height), Image.Resampling.BICUBIC)
+        return thumbnail(self.picture, side)
 
     def draw(self, concepts: tuple[str, ...]) -> bytes:
-        """A small JPEG with these concepts' regions outlined, and the rest dimmed."""
+        """A small JPEG with these concepts' regions outlined."""
         small = self.thumbnail()
-        pixels, regions = np.array(small), [self.region(concept, small.size) for concept in concepts]
-        if (marked := np.any(regions, axis=0)).any():
-            pixels[~marked] = 0.65 * pixels[~marked]
-        for region, colour in zip(regions, _COLOURS, strict=False):
-            outlines = cv2.findContours(region.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-            cv2.polylines(
-                pixels, [cv2.approxPolyDP(each, 0.8, True) for each in outlines], True, colour, 2, cv2.LINE_AA
-            )
-        Image.fromarray(pixels).save(file := BytesIO(), "JPEG", quality=88)
-        return file.getvalue()
+        return outlined(small, [self.region(concept, small.size) for concept in concepts])
 
     @cached_property
     def _coarse(self) -> Bools:

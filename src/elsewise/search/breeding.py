@@ -238,7 +238,9 @@ class Breeder:
 
 def slide(genes: Floats, origin: Floats, factor: Floats) -> Floats:
     """Multiply the length of every change that can slide."""
-    slid = origin + (genes - origin) * factor
+    # A gene may be infinite, as the one for a missing value is.
+    with np.errstate(invalid="ignore"):
+        slid = origin + (genes - origin) * factor
     return np.where(np.isnan(slid), genes, slid)
 
 

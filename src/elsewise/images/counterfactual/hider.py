@@ -2,21 +2,19 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from io import BytesIO
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from elsewise import progress
-from elsewise.arrays import Bools
 from elsewise.errors import ElsewiseError
 from elsewise.images.classifier import Classifier
 from elsewise.images.counterfactual.advice import Adviser
 from elsewise.images.counterfactual.concepts import OTHER, OTHER_NAME, PatchConcepts
 from elsewise.images.counterfactual.judge import HidingJudge
 from elsewise.images.counterfactual.patches import Patches
+from elsewise.images.drawing import outlined, thumbnail
 from elsewise.images.fitting import Gauge
 from elsewise.images.looking import Look
 from elsewise.images.reading import UnreadableError
@@ -33,6 +31,7 @@ from elsewise.search.problem import Budget, Problem
 
 _LEAST_PASSES, _MOST_PASSES = 30, 10_000
 _PASSES_PER_GENERATION = 11
+_SIDE = 256
 _WORDING = Wording(subject="{name}")
 
 
@@ -88,7 +87,7 @@ class Hider:
         own = outcome.outputs(look.probabilities[None])
         label, score = outcome.label(own.decisions[0]), float(outcome.shown(own)[0])
         case = ImageExplanation(name, "already", label, score, model_rows=1, voice=self._voice)
-        case = replace(case, pictures=(_thumbnail(look.picture),))
+        case = replace(case, pictures=(outlined(look.thumbnail(_SIDE)),))
         if self.goal.met(self.goal.standing(own), own)[0]:
             return case, look.picture
         return self._searched(case, look, own)
@@ -112,26 +111,12 @@ class Hider:
         case = replace(
             case, status="found", answers=(Answer(changes, label, score, area),), mask=Image.fromarray(mask)
         )
+        small = look.thumbnail(_SIDE)
+        pictures = outlined(small, [patches.mask(genes, small.size)]), outlined(thumbnail(after, _SIDE))
         importance = {change.feature: change.importance for change in changes}
-        return replace(
-            case, importance=importance, pictures=(_thumbnail(look.picture, mask), _thumbnail(after))
-        ), after
+        return replace(case, importance=importance, pictures=pictures), after
 
     def _wanted(self, own: Outputs) -> list[Any]:
         """The target or, without one, the runner-up."""
         runner_up = next(place for place in np.argsort(-own.scores[0]).tolist() if place != own.decisions[0])
         return [self.goal.outcome.label(place) for place in self.goal.wanted or [runner_up]]
-
-
-def _thumbnail(picture: Image.Image, mask: Bools | None = None, side: int = 256) -> bytes:
-    """A small JPEG without metadata, with the mask outlined."""
-    size = tuple(max(round(length * side / max(picture.size)), 1) for length in picture.size)
-    pixels = np.array(picture.resize((size[0], size[1]), Image.Resampling.BICUBIC))
-    if mask is not None:
-        small = cv2.resize(mask.astype(np.uint8) * 255, size, interpolation=cv2.INTER_LINEAR) > 127
-        outlines = cv2.findContours(small.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-        cv2.polylines(
-            pixels, [cv2.approxPolyDP(o, 1, True) for o in outlines], True, (255, 150, 20), 2, cv2.LINE_AA
-        )
-    Image.fromarray(pixels).save(file := BytesIO(), "JPEG", quality=88)
-    return file.getvalue()

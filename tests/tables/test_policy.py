@@ -225,7 +225,9 @@ def test_a_template_cannot_reach_into_values(explain):
 def test_an_unreadable_policy_file(tmp_path):
     (tmp_path / "bad.toml").write_text("freeze = [age]")
     (tmp_path / "big.toml").write_text("#" * 1_000_001)
-    for name, message in ("bad", "not valid TOML.*line 1"), ("big", "limit"), ("absent", "Cannot read"):
+    (tmp_path / "blank.toml").write_text("")
+    causes = {"bad": "not valid TOML.*line 1", "big": "limit", "absent": "Cannot read", "blank": "is empty"}
+    for name, message in causes.items():
         with pytest.raises(ew.ElsewiseError, match=message):
             ew.Policy.load(tmp_path / f"{name}.toml")
 

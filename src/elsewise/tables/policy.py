@@ -94,7 +94,9 @@ class Policy(BaseModel):
         try:
             if Path(path).stat().st_size > MOST_BYTES:
                 raise ElsewiseError(f"It is over {MOST_BYTES:,} bytes, the limit for a policy.")
-            return cls(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+            if not (text := Path(path).read_text(encoding="utf-8-sig")).strip():
+                raise ElsewiseError("It is empty, so it would limit nothing. Restore it, or give none.")
+            return cls(**tomllib.loads(text))
         except OSError as error:
             raise ElsewiseError(f"Cannot read the policy {path}: {error.strerror}.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -122,7 +122,12 @@ class ConceptEvidence:
             f"Hiding it moves the model by {round(100 * self.effect)} points, against "
             f"{round(100 * self.random_effect)} for a random region of the same area."
         )
-        return f"{measured} It may only correlate with the real cause." if self.only_correlates else measured
+        if self.only_correlates:
+            return f"{measured} It may only correlate with the real cause."
+        # The flag goes by log-odds, which can fall far while a probability stays near 1.
+        if self.effect - self.random_effect < 0.05:
+            return f"{measured} The model stays sure without it, though its odds clearly fall."
+        return measured
 
 
 @dataclass(frozen=True)

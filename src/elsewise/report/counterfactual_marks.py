@@ -1,13 +1,11 @@
 """Where things stand on the small drawings of a counterfactual, as shares of their width."""
 
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from elsewise.results.explanation import Change, Explanation
+from elsewise.results.explanation import Change, Explanation, is_amount
 from elsewise.results.explanations import Distribution, Explanations
 
 
@@ -42,7 +40,7 @@ def score_axis(result: Explanations) -> Axis:
 
 
 def move(change: Change, distribution: Distribution | None) -> Move | None:
-    if not (distribution and distribution.edges and change.holds and _is_number(change.new)):
+    if not (distribution and distribution.edges and change.holds and is_amount(change.new)):
         return None
     places = np.linspace(0, 1, len(distribution.edges))
 
@@ -50,7 +48,7 @@ def move(change: Change, distribution: Distribution | None) -> Move | None:
         return float(np.interp(float(value), distribution.edges, places))
 
     return Move(
-        at(change.old) if _is_number(change.old) else None,
+        at(change.old) if is_amount(change.old) else None,
         at(change.new),
         (at(change.holds[0]), at(change.holds[1])),
     )
@@ -68,7 +66,3 @@ def leading(case: Explanation, result: Explanations, most: int = 5) -> list[tupl
     """The labels of the most important features, with their importance."""
     ranked = [(feature, weight) for feature, weight in case.importance.items() if weight >= 0.005]
     return [(result.labels.get(feature, str(feature)), weight) for feature, weight in ranked[:most]]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real | Decimal)

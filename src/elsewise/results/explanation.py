@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from elsewise.errors import ElsewiseError
@@ -34,6 +36,11 @@ class Change:
 
     def __str__(self) -> str:
         return self.statement
+
+
+def is_amount(value: Any) -> bool:
+    """Whether a change's value is a number, and not a category, a date or missing."""
+    return isinstance(value, Real | Decimal)
 
 
 Passage: TypeAlias = str | tuple[Change, ...]

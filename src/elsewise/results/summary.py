@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 
 from elsewise.errors import ElsewiseError
 from elsewise.results.evidence import Share, percent
-from elsewise.results.explanation import Change, Explanation
+from elsewise.results.explanation import Change, Explanation, is_amount
 from elsewise.results.image_explanation import Hiding
 from elsewise.results.jsonable import jsonable
 from elsewise.results.wording import Wording
@@ -110,7 +109,9 @@ def _reason(changes: list[Change], answered: int) -> Reason:
     if isinstance(first, Hiding):
         area = float(np.median([change.old for change in changes]))
         return Reason(first.feature, first.label, share, f"{percent(area)} of the image hidden", area)
-    moves = np.array([float(c.new) - float(c.old) for c in changes if c.holds and _numbers(c.old, c.new)])
+    moves = np.array(
+        [float(c.new) - float(c.old) for c in changes if c.holds and is_amount(c.old) and is_amount(c.new)]
+    )
     if 2 * len(moves) <= len(changes):
         new, _ = Counter(change.new for change in changes).most_common(1)[0]
         return Reason(first.feature, first.label, share, f"to {'missing' if new is None else new}", None)
@@ -124,10 +125,6 @@ def _reason(changes: list[Change], answered: int) -> Reason:
         f"{'up' if rising else 'down'} by {first.unit.replace('{}', digits)}",
         size,
     )
-
-
-def _numbers(*values: Any) -> bool:
-    return all(isinstance(value, Real) or hasattr(value, "as_tuple") for value in values)
 
 
 def say_share(share: Share) -> str:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from elsewise.results.rules import Rule as Rule
     from elsewise.results.rules import RuleSet as RuleSet
     from elsewise.search.problem import Budget as Budget
+    from elsewise.tables.counterfactuals.objectives import Similarity as Similarity
     from elsewise.tables.explainer import TableExplainer as TableExplainer
-    from elsewise.tables.objectives import Similarity as Similarity
     from elsewise.tables.policy import Policy as Policy
 
 # Names load on first use, so that the table half never pays for torch, nor `--help` for NumPy.
@@ -31,7 +31,7 @@ _HOMES = {
     "Policy": "tables.policy",
     "Rule": "results.rules",
     "RuleSet": "results.rules",
-    "Similarity": "tables.objectives",
+    "Similarity": "tables.counterfactuals.objectives",
     "TableExplainer": "tables.explainer",
     "finetune": "images.training",
     "load": "loading",

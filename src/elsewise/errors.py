@@ -1,8 +1,9 @@
 """The one error that users meet, and helpers for wording it."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
@@ -16,8 +17,33 @@ _EXTRAS = {
 }
 
 
+@dataclass(frozen=True)
+class Argument:
+    """A parameter that a message names, with its value as text. Each interface spells it in its own way."""
+
+    name: str
+    value: str = ""
+
+    @classmethod
+    def given(cls, name: str, value: object) -> "Argument":
+        return cls(name, repr(value))
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value}"
+
+
 class ElsewiseError(ValueError):
     """Input that elsewise cannot use. The message is one line: the value, the cause and the fix."""
+
+    def __init__(self, *parts: str | Argument, parameter: str | None = None) -> None:
+        super().__init__("".join(map(str, parts)))
+        self.parts = parts
+        self.parameter = parameter or next((part.name for part in parts if isinstance(part, Argument)), None)
+        """The parameter that the error is about, if it is about one."""
+
+    def spelled(self, spell: Callable[[Argument], str]) -> str:
+        """The message for an interface that has its own names for the parameters."""
+        return "".join(part if isinstance(part, str) else spell(part) for part in self.parts)
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:
@@ -36,13 +62,13 @@ def suggest(name: object, known: Iterable[object]) -> str:
     return f"Choose from {listed(choices)}."
 
 
-def check_whole(value: Any, least: int, most: int, shown_as: str) -> None:
+def check_whole(value: Any, least: int, most: int, shown_as: str | Argument) -> None:
     if not hasattr(value, "__index__") or not least <= value <= most:
-        raise ElsewiseError(f"{shown_as} must be a whole number from {least} to {most:,}.")
+        raise ElsewiseError(shown_as, f" must be a whole number from {least} to {most:,}.")
 
 
 @contextmanager
-def blaming(what: str, fix: str = "") -> Iterator[None]:
+def as_bad_input(what: str, fix: str = "") -> Iterator[None]:
     """Report any failure to read a file as bad input. Each library fails in its own way, and at length."""
     try:
         yield

@@ -5,10 +5,10 @@ from inspect import signature
 from typing import Any
 
 from elsewise import store
-from elsewise.errors import ElsewiseError, blaming, listed
+from elsewise.errors import ElsewiseError, as_bad_input, listed
 
 # Each module has `restore(saved, **given)`. They load on demand, because the image half needs torch.
-_RESTORERS = {"table": "tables.saving", "images": "images.saving", "network": "images.saving"}
+_RESTORERS = {"table": "tables.explainer", "images": "images.saving", "network": "images.saving"}
 
 
 def load(folder: store.AnyPath, *, model: Any = None, preprocess: Any = None, policy: Any = None) -> Any:
@@ -25,5 +25,5 @@ def load(folder: store.AnyPath, *, model: Any = None, preprocess: Any = None, po
     given = {name: value for name, value in options.items() if value is not None}
     if needless := sorted(given.keys() - signature(restore).parameters.keys()):
         raise ElsewiseError(f"{folder} is of the kind {saved.kind!r}. Leave out {listed(needless)}.")
-    with blaming(f"{folder} is damaged", store.RESTORE):
+    with as_bad_input(f"{folder} is damaged", store.RESTORE):
         return restore(saved, **given)

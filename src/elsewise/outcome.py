@@ -1,13 +1,18 @@
 """What a model's scores mean: classes, cut-offs and the outcome that a user wants."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.errors import ElsewiseError, suggest
+from elsewise.errors import Argument, ElsewiseError, suggest
+from elsewise.numeric import log_odds
+
+ANY_RANGE = Argument("target", "(low, high), with None for an open end")
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,13 @@ class Outcome:
             return
         if not self.binary:
             raise ElsewiseError(
-                f"threshold={self.threshold} needs a model with two classes. Name a target instead."
+                Argument.given("threshold", self.threshold),
+                " needs a model with two classes. Name a target instead.",
             )
         if not _is_number(self.threshold) or (self.probabilities and not 0 <= self.threshold <= 1):
-            raise ElsewiseError(f"threshold={self.threshold!r} is no probability. Give one from 0 to 1.")
+            raise ElsewiseError(
+                Argument.given("threshold", self.threshold), " is no probability. Give one from 0 to 1."
+            )
 
     @property
     def binary(self) -> bool:
@@ -82,18 +90,16 @@ class Outcome:
     def position(self, label: object) -> int:
         """Where a class stands. A command line can only spell it, so its text matches too."""
         classes = self.classes or ()
-        if label in classes:
-            return classes.index(label)
-        if str(label) in (spellings := [str(known) for known in classes]):
-            return spellings.index(str(label))
-        raise ElsewiseError(f"The model has no class {label!r}. {suggest(label, classes)}")
+        if (found := int(class_positions([label], classes, any_case=False)[0])) < 0:
+            raise ElsewiseError(f"The model has no class {label!r}. {suggest(label, classes)}")
+        return found
 
 
 @dataclass(frozen=True)
 class Goal:
     """The outcome that is wanted: a class, any other class, or a range of the score.
 
-    What a row must do depends on where it starts. That is its *standing*: its own class or, for a
+    What a row must do depends on where it starts. That is its *side*: its own class or, for a
     range, 0 below it and 1 above it.
     """
 
@@ -107,13 +113,12 @@ class Goal:
     @classmethod
     def of(cls, outcome: Outcome, target: Any = None, margin: float = 0.0) -> "Goal":
         if not _is_number(margin) or margin < 0:
-            raise ElsewiseError(f"margin={margin!r} must be a number, 0 or more.")
+            raise ElsewiseError(Argument.given("margin", margin), " must be a number, 0 or more.")
         if is_range(target):
             return cls(outcome, margin=margin)._within(*_ends(target))
         if outcome.classes is None:
             raise ElsewiseError(
-                f"The model gives a score and no classes, so target={target!r} is not enough. "
-                "Give target=(low, high), with None for an open end."
+                "The model gives a score and no classes, so it needs a target. Give ", ANY_RANGE, "."
             )
         return cls(outcome, None if target is None else (outcome.position(target),), margin=margin)
 
@@ -133,64 +138,86 @@ class Goal:
             cut for cut in self.span or [self.outcome.cutoff] if cut is not None and np.isfinite(cut)
         )
 
-    def standing(self, own: Outputs) -> Ints:
+    def side(self, own: Outputs) -> Ints:
         if self.span:
             return (own.scores[:, -1] > self.span[1]).astype(int)
         return own.decisions if self.wanted is None else np.zeros(len(own.scores), int)
 
-    def reached(self, standing: Ints, outputs: Outputs) -> Bools:
+    def reached(self, side: Ints, outputs: Outputs) -> Bools:
         """Whether the model's own decision is the wanted one, whatever the margin."""
         if self.span:
-            return self.room(standing, outputs) >= 0
-        decided = self._wanted(standing)[np.arange(len(standing)), outputs.decisions]
+            return self.room(side, outputs) >= 0
+        decided = self._wanted(side)[np.arange(len(side)), outputs.decisions]
         return np.asarray(decided & (outputs.decisions >= 0))
 
-    def met(self, standing: Ints, outputs: Outputs) -> Bools:
+    def met(self, side: Ints, outputs: Outputs) -> Bools:
         """Whether the goal is reached with the margin to spare."""
-        reached = self.reached(standing, outputs)
-        return reached & (self.room(standing, outputs) >= self.margin) if self.margin else reached
+        reached = self.reached(side, outputs)
+        return reached & (self.room(side, outputs) >= self.margin) if self.margin else reached
 
-    def room(self, standing: Ints, outputs: Outputs) -> Floats:
+    def room(self, side: Ints, outputs: Outputs) -> Floats:
         """How far beyond the cut-off each score lies; with many classes, the lead over the next."""
         if self.span:
             return np.asarray(
                 np.minimum(outputs.scores[:, -1] - self.span[0], self.span[1] - outputs.scores[:, -1])
             )
-        ours, theirs = self._sides(standing, outputs)
+        ours, theirs = self._score_and_bar(side, outputs)
         return ours - theirs
 
-    def slack(self, standing: Ints, outputs: Outputs) -> Floats:
+    def slack(self, side: Ints, outputs: Outputs) -> Floats:
         """Like `room` less the margin, on a scale where separate changes roughly add up."""
-        ours, theirs = self._sides(standing, outputs)
+        ours, theirs = self._score_and_bar(side, outputs)
         theirs = theirs + self.margin
         if self.outcome.classes is None or not self.outcome.probabilities:
             return ours - theirs
-        return _log_odds(ours, self.smoothing) - _log_odds(theirs, self.smoothing)
+        return log_odds(ours, self.smoothing) - log_odds(theirs, self.smoothing)
 
-    def support(self, standing: Ints, outputs: Outputs) -> Floats:
+    def support(self, side: Ints, outputs: Outputs) -> Floats:
         """The score of the wanted side."""
-        return self._sides(standing, outputs)[0]
+        return self._score_and_bar(side, outputs)[0]
 
-    def _sides(self, standing: Ints, outputs: Outputs) -> tuple[Floats, Floats]:
+    def _score_and_bar(self, side: Ints, outputs: Outputs) -> tuple[Floats, Floats]:
         """The score that must rise and the score that it must pass."""
         scores, cutoff = outputs.scores, self.outcome.cutoff
         if self.span:
-            rising, bar = standing == 0, np.take(self.span, standing)
+            rising, bar = side == 0, np.take(self.span, side)
         elif cutoff is not None:
-            rising, bar = self._wanted(standing)[:, 1], np.full(len(scores), cutoff)
+            rising, bar = self._wanted(side)[:, 1], np.full(len(scores), cutoff)
         else:
-            wanted = self._wanted(standing)
+            wanted = self._wanted(side)
             return np.where(wanted, scores, -np.inf).max(1), np.where(wanted, -np.inf, scores).max(1)
         top = float(self.outcome.classes is not None and self.outcome.probabilities)
         return np.where(rising, scores[:, -1], top - scores[:, -1]), np.where(rising, bar, top - bar)
 
-    def _wanted(self, standing: Ints) -> Bools:
+    def _wanted(self, side: Ints) -> Bools:
         positions = np.arange(len(self.outcome.classes or ()))
         if self.wanted is None:
-            return np.asarray(positions != standing[:, None])
-        return np.broadcast_to(
-            (positions[:, None] == self.wanted).any(axis=1), (len(standing), len(positions))
+            return np.asarray(positions != side[:, None])
+        return np.broadcast_to((positions[:, None] == self.wanted).any(axis=1), (len(side), len(positions)))
+
+
+def class_positions(labels: Iterable[Any], classes: Sequence[Any], *, any_case: bool = True) -> Ints:
+    """Where each label stands among the classes, or -1.
+
+    A file or a command line can only spell a class, so failing the value its text matches.
+    """
+    spelt = [_spelt(name) for name in classes]
+    folded = [text.casefold() for text in spelt]
+    places = {text: at for at, text in enumerate(folded) if any_case and folded.count(text) == 1}
+    places |= {text: at for at, text in enumerate(spelt)} | {name: at for at, name in enumerate(classes)}
+
+    def place(label: Any) -> int:
+        text = _spelt(label)
+        return next(
+            (places[key] for key in (label, text, text.casefold())[: 2 + any_case] if key in places), -1
         )
+
+    codes, distinct = pd.factorize(pd.Series(list(labels), dtype=object))
+    return np.asarray(np.array([*map(place, distinct), -1])[codes])
+
+
+def _spelt(label: Any) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def is_range(target: object) -> bool:
@@ -200,15 +227,10 @@ def is_range(target: object) -> bool:
 def _ends(target: Any) -> tuple[float, float]:
     given = [end for end in target if end is not None]
     if len(target) != 2 or not given or not all(map(_is_number, given)) or given != sorted(given):
-        raise ElsewiseError(f"target={target!r} is no range. Give (low, high), with None for an open end.")
+        raise ElsewiseError(Argument.given("target", target), " is no range. Give ", ANY_RANGE, ".")
     low, high = target
     return -np.inf if low is None else float(low), np.inf if high is None else float(high)
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real) and value == value
-
-
-def _log_odds(probability: Floats, smoothing: float) -> Floats:
-    probability = np.clip(probability, 0, 1)
-    return np.asarray(np.log((probability + smoothing) / (1 - probability + smoothing)))

@@ -39,7 +39,7 @@ def test_a_spreadsheets_csv_gives_the_same_file(run, fraud):
     assert Path("messy.csv").read_bytes() == Path("clean.csv").read_bytes()
 
 
-def test_a_starter_policy_can_be_edited_and_used(run, fraud):
+def test_a_policy_template_can_be_edited_and_used(run, fraud):
     assert run("policy history.csv --label verdict --out policy.toml").status == 0
     assert run("policy history.csv --out policy.toml").status == 2
     assert run(f"{EXPLAIN} --policy policy.toml").status == 0

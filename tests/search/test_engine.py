@@ -9,9 +9,9 @@ import pytest
 from elsewise.errors import ElsewiseError
 from elsewise.outcome import Goal, Outcome
 from elsewise.search.candidates import Candidates
-from elsewise.search.dice import Dice
 from elsewise.search.engine import search
-from elsewise.search.problem import Budget, Moves, Problem, Verdicts
+from elsewise.search.problem import Budget, Evaluations, Moves, Problem
+from elsewise.search.randomness import RandomStreams
 
 ROWS, ITEMS = 30, 12
 GOAL = Goal.of(Outcome(probabilities=False), (1, None))
@@ -29,7 +29,7 @@ class Knapsack:
     def moves(self):
         return Moves(np.arange(ITEMS), np.ones((ROWS, ITEMS)), np.zeros(ITEMS, int))
 
-    def guides(self, rows):
+    def prototypes(self, rows):
         return np.ones((len(rows), 1, ITEMS))
 
     def choices(self, row, most):
@@ -41,13 +41,13 @@ class Knapsack:
     def parts(self, candidates):
         return np.nansum(candidates.genes * self.price[candidates.owner], axis=1), np.zeros(len(candidates))
 
-    def judge(self, candidates):
+    def fitness(self, candidates):
         worth = np.nansum(candidates.genes * self.worth[candidates.owner], axis=1, keepdims=True)
-        return Verdicts.of(GOAL, np.zeros(len(worth), int), GOAL.outcome.outputs(worth))
+        return Evaluations.of(GOAL, np.zeros(len(worth), int), GOAL.outcome.outputs(worth))
 
     def solved(self, budget):
-        own = self.judge(Candidates(np.arange(ROWS), self.origin))
-        found = search(Problem(self, self, self.judge, own, Dice.for_rows(0, self.worth)), budget)
+        own = self.fitness(Candidates(np.arange(ROWS), self.origin))
+        found = search(Problem(self, self, self.fitness, own, RandomStreams.for_rows(0, self.worth)), budget)
         return np.where(found.valid, self.parts(found.candidates)[0], np.inf)
 
     def optimum(self):
@@ -78,13 +78,13 @@ def test_the_first_population_alone_cannot_combine_changes(knapsack):
     assert np.isinf(knapsack.solved(Budget(generations=0, patience=0))).all()
 
 
-def test_dice_are_even_and_belong_to_their_row():
+def test_random_are_even_and_belong_to_their_row():
     rows = np.arange(2000.0)[:, None]
-    draws = Dice.for_rows(0, rows).uniform("test", 2)
+    draws = RandomStreams.for_rows(0, rows).uniform("test", 2)
     assert np.histogram(draws, 4, (0, 1))[0] == pytest.approx([1000] * 4, rel=0.1)
     assert abs(np.corrcoef(draws.T)[0, 1]) < 0.06
-    assert (Dice.for_rows(0, rows[7:8]).uniform("test", 2) == draws[7]).all()
-    assert (Dice.for_rows(1, rows).uniform("test", 2) != draws).all()
+    assert (RandomStreams.for_rows(0, rows[7:8]).uniform("test", 2) == draws[7]).all()
+    assert (RandomStreams.for_rows(1, rows).uniform("test", 2) != draws).all()
 
 
 @pytest.mark.parametrize("given", [{"children": 0}, {"scan": 10**9}, {"generations": 2.5}, {"start": "scna"}])

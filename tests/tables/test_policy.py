@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import elsewise as ew
-from elsewise.tables.starter import starter_policy
+from elsewise.tables.policy_template import policy_template
 
 HIGH = (0.5, None)
 ROW = {"income": 50_000, "debt": 20.0, "age": 30, "home": "rent", "region": "north"}
@@ -234,7 +234,7 @@ def test_an_unreadable_policy_file(tmp_path):
 
 def test_the_starter_file_works_as_it_is_and_with_every_line_in_use(data, score):
     data = data.assign(**{'odd "name"\n[x]': ["a,\n b", "c"] * 300, "months": [-9, *range(59)] * 10})
-    text = starter_policy(data)
+    text = policy_template(data)
     in_use = tomllib.loads(re.sub(r'(?m)^# (?=\S+ = |".* = )', "", text))
     assert in_use["special"] == {"months": [-9]}
     assert in_use["ranges"]["age"] == [18, 70]

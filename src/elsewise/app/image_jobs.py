@@ -16,7 +16,7 @@ from elsewise.app.files.tables import TableFile
 from elsewise.app.files.text import TextFile
 from elsewise.app.options import FileOptions, ImageOptions, Method, Setup, several
 from elsewise.app.terminal import remark
-from elsewise.errors import ElsewiseError, blaming, require_extra
+from elsewise.errors import ElsewiseError, as_bad_input, require_extra
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".dcm", ".dicom")
 
@@ -119,7 +119,7 @@ def _manifest(path: Path, files: FileOptions) -> pd.DataFrame:
 
 
 def _read_names(path: Path | None) -> _Names:
-    with blaming(f"{path} is not TOML", 'Write lines such as c1 = "beard".'):
+    with as_bad_input(f"{path} is not TOML", 'Write lines such as c1 = "beard".'):
         names = tomli.loads("".join(TextFile(path))) if path else {}
     try:
         return _Names.model_validate(names)

@@ -67,7 +67,7 @@ def inputs_of(setup: Setup, explainer: Any, queue: Queue, options: Mapping[str, 
             "reference": _digest([setup.reference]),
             "policy": _text_digest(explainer.policy.to_dict()),
         }
-        scores = explainer.model.sample_outputs(explainer.outcome()).scores
+        scores = explainer.fitted.model.sample_outputs(explainer.outcome()).scores
     else:
         digests |= {
             "reference": _digest(explainer.measured.sources),

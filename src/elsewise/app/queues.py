@@ -12,7 +12,7 @@ from elsewise.app.files.sheets import BLOCK_ROWS
 from elsewise.app.files.tables import TableFile, require_columns
 from elsewise.app.options import FileOptions
 from elsewise.results.explanations import Explanations
-from elsewise.tables.identifiers import is_called_an_id, may_be_called_an_id
+from elsewise.tables.data.identifiers import is_called_an_id, may_be_called_an_id
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from elsewise.app.files.tables import TableFile, require_columns
 from elsewise.app.options import FileOptions, Setup, several
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, listed
+from elsewise.tables.data.schema import with_categories
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.policy import Policy
-from elsewise.tables.schema import with_categories
-from elsewise.tables.starter import starter_policy
+from elsewise.tables.policy_template import policy_template
 
 
 def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableExplainer, pd.DataFrame]:
@@ -69,7 +69,7 @@ def write_policy(data: Path, files: FileOptions, out: Path | None) -> None:
     table = TableFile(data, {}, files).reference(seed=0)
     require_columns(table, data, "--label names", files.label)
     require_columns(table, data, "--id names", files.id)
-    text = starter_policy(table.drop(columns=[name for name in (files.label, files.id) if name]))
+    text = policy_template(table.drop(columns=[name for name in (files.label, files.id) if name]))
     if out:
         store.write_file(out, text)
         remark(f"Wrote {out}. Edit it, then give it to `elsewise explain` as --policy.")

@@ -6,7 +6,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.outcome import Goal
 from elsewise.results.jsonable import jsonable
 from elsewise.results.wording import Wording, fill
@@ -114,7 +114,7 @@ class Explanation:
     def text(self, top: int | None = None) -> str:
         """The explanation in sentences, with at most `top` statements for each answer."""
         if top is not None and top < 1:
-            raise ElsewiseError(f"top={top} would show nothing. Give 1 or more.")
+            raise ElsewiseError(Argument.given("top", top), " would show nothing. Give 1 or more.")
         return "\n".join(p if isinstance(p, str) else self._aligned(p) for p in self.passages(top) if p)
 
     def to_dict(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from elsewise import store
 from elsewise.arrays import Ints
-from elsewise.errors import ElsewiseError, blaming, suggest
+from elsewise.errors import ElsewiseError, as_bad_input, suggest
 from elsewise.results import rule_sql, rule_text
 from elsewise.results.columns import as_frame, read_columns
 from elsewise.results.conditions import Column, Condition, Label, Measurement
@@ -161,7 +161,7 @@ class RuleSet(Sequence[Rule]):
     @staticmethod
     def from_json(text: str | bytes) -> "RuleSet":
         """The rules that `to_json` wrote."""
-        with blaming("This is not a rule set", "Pass the text that to_json() returned."):
+        with as_bad_input("This is not a rule set", "Pass the text that to_json() returned."):
             if (record := json.loads(text))["format"] != FORMAT:
                 raise ElsewiseError(f"These rules are not in format {FORMAT}. Upgrade elsewise.")
             rules = TypeAdapter(RuleSet).validate_json(text)

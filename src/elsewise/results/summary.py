@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.errors import ElsewiseError
+from elsewise.numeric import mean_interval
 from elsewise.results.evidence import Share, percent
 from elsewise.results.explanation import Change, Explanation, is_amount
 from elsewise.results.image_explanation import Hiding
@@ -19,7 +20,7 @@ MOST_GROUPS = 200
 
 
 @dataclass(frozen=True)
-class Reason:
+class CommonChange:
     """A feature that answers change."""
 
     feature: Hashable
@@ -49,7 +50,7 @@ class Group:
 class Summary:
     statuses: dict[str, int]
     overall: Group
-    reasons: tuple[Reason, ...]
+    reasons: tuple[CommonChange, ...]
     groups: tuple[Group, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -92,32 +93,32 @@ def _grouped(cases: Sequence[Explanation], by: Iterable[Any]) -> dict[Any, list[
 
 
 def _group(name: Any, cases: Sequence[Explanation]) -> Group:
-    from scipy.stats import t
-
     costs = np.array([case.answers[0].cost for case in cases if case.answers])
     answered = Share(len(costs), sum(case.status in ("found", "not_found") for case in cases))
     mean, interval = float(costs.mean()) if len(costs) else None, None
     if mean is not None and len(costs) > 1:
-        spread = float(t.ppf(0.975, len(costs) - 1) * costs.std(ddof=1) / np.sqrt(len(costs)))
-        interval = max(mean - spread, 0.0), mean + spread
+        low, high = mean_interval(costs)
+        interval = max(low, 0.0), high
     return Group(name, len(cases), answered, mean, interval)
 
 
-def _reason(changes: list[Change], answered: int) -> Reason:
+def _reason(changes: list[Change], answered: int) -> CommonChange:
     first, share = changes[0], Share(len(changes), answered)
     if isinstance(first, Hiding):
         area = float(np.median([change.old for change in changes]))
-        return Reason(first.feature, first.label, share, f"{percent(area)} of the image hidden", area)
+        return CommonChange(first.feature, first.label, share, f"{percent(area)} of the image hidden", area)
     moves = np.array(
         [float(c.new) - float(c.old) for c in changes if c.holds and is_amount(c.old) and is_amount(c.new)]
     )
     if 2 * len(moves) <= len(changes):
         new, _ = Counter(change.new for change in changes).most_common(1)[0]
-        return Reason(first.feature, first.label, share, f"to {'missing' if new is None else new}", None)
+        return CommonChange(
+            first.feature, first.label, share, f"to {'missing' if new is None else new}", None
+        )
     rising = 2 * (moves > 0).sum() >= len(moves)
     size = float(np.median(moves[(moves > 0) == rising]))
     digits = Wording().score(abs(size)) if size % 1 else f"{abs(size):,.0f}"
-    return Reason(
+    return CommonChange(
         first.feature,
         first.label,
         share,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.search.dice import Keys, scramble
+from elsewise.search.randomness import Keys, scramble
 
 KEEP = np.nan
 """The gene of a feature that stays as it is. An unchanged value is never copied, so it cannot be rounded."""

@@ -9,12 +9,12 @@ import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Outputs
-from elsewise.search.breeding import Breeder, with_random_moves
 from elsewise.search.candidates import KEEP, Candidates
-from elsewise.search.exhaust import exhaust
+from elsewise.search.exhaustive import exhaust
+from elsewise.search.minimality import minimal, shortened
+from elsewise.search.operators import Breeder, with_random_moves
 from elsewise.search.population import Population
 from elsewise.search.problem import Budget, Moves, Problem
-from elsewise.search.tighten import minimal, shortened
 
 # A first answer is rough. A row that finds one late still gets this many generations to improve it.
 _REFINING = 2
@@ -23,7 +23,7 @@ _MISS_CHANGES = 3
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
     """For each row its answer or, failing that, its nearest miss."""
 
     population: Population
@@ -56,14 +56,16 @@ class Found:
         return lost
 
 
-def search(problem: Problem, budget: Budget) -> Found:
+def search(problem: Problem, budget: Budget) -> SearchResult:
     """For each row, the cheapest valid candidate that the budget allows finding, made minimal."""
     population, moves = Population(problem), problem.space.moves()
     if len(moves.feature):
         _evolve(population, moves, budget)
     proven = exhaust(population, budget.exhaust) if budget.exhaust else np.zeros(len(population.rows), bool)
     answers = minimal(population, _line_points(budget))
-    return Found(population, np.where(population.is_bred(answers), answers, _nearest(population)), proven)
+    return SearchResult(
+        population, np.where(population.is_bred(answers), answers, _nearest(population)), proven
+    )
 
 
 def _evolve(population: Population, moves: Moves, budget: Budget) -> None:
@@ -84,10 +86,10 @@ def _evolve(population: Population, moves: Moves, budget: Budget) -> None:
 def _first(population: Population, moves: Moves, budget: Budget) -> Candidates:
     rows, width = population.rows, population.problem.space.origin.shape[1]
     if budget.start == "scan":
-        return _wave(moves, 0, rows, np.ones((len(rows), width), bool))
+        return _due_moves(moves, 0, rows, np.ones((len(rows), width), bool))
     genes = np.full((len(rows), budget.scan, width), KEEP)
     for turn in range(min(2 * width, population.problem.space.most_changes * 2)):
-        draw = population.problem.dice.uniform(f"start {turn}", budget.scan)
+        draw = population.problem.random.uniform(f"start {turn}", budget.scan)
         genes = with_random_moves(genes, moves, rows, draw)
     return Candidates.of(rows, genes)
 
@@ -96,24 +98,24 @@ def _offspring(
     population: Population, moves: Moves, budget: Budget, generation: int, rows: Ints
 ) -> Candidates:
     best = population.best()
-    bound, dice = population.members.loss[best], population.problem.dice.fork(generation)
-    breeder = Breeder(population, rows, bound, dice.of(rows), moves)
+    bound, random = population.members.loss[best], population.problem.random.fork(generation)
+    breeder = Breeder(population, rows, bound, random.of(rows), moves)
     parts = [
         shortened(population, best[rows], _line_points(budget)),
         breeder.within_limits(breeder.children(budget.children)),
     ]
-    if advise := population.problem.advise:
-        parts.append(advise(bound, dice))
+    if propose := population.problem.propose:
+        parts.append(propose(bound, random))
     if budget.start == "scan":
-        parts.append(_wave(moves, generation, rows, _in_focus(population, budget)[rows]))
+        parts.append(_due_moves(moves, generation, rows, _in_focus(population, budget)[rows]))
         if len(lost := rows[np.isinf(bound[rows])]):
-            breeder = Breeder(population, lost, bound, dice.of(lost), moves)
+            breeder = Breeder(population, lost, bound, random.of(lost), moves)
             parts.append(breeder.within_limits(breeder.rescue(budget.children // 2 * min(generation, 4))))
     return Candidates.joined(parts)
 
 
-def _wave(moves: Moves, wave: int, rows: Ints, focus: Bools) -> Candidates:
-    due = np.flatnonzero(moves.wave == wave)
+def _due_moves(moves: Moves, generation: int, rows: Ints, focus: Bools) -> Candidates:
+    due = np.flatnonzero(moves.generation == generation)
     values = moves.value[np.ix_(rows, due)]
     row, move = np.nonzero(~np.isnan(values) & focus[:, moves.feature[due]])
     return Candidates.single(rows[row], moves.feature[due[move]], values[row, move], focus.shape[1])

@@ -7,8 +7,8 @@ import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import KEEP, Candidates
-from elsewise.search.dice import Keys
-from elsewise.search.problem import Problem, Verdicts
+from elsewise.search.problem import Evaluations, Problem
+from elsewise.search.randomness import Keys
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Population:
         if len(chosen):
             chosen = chosen[np.argsort(children.owner[chosen], kind="stable")]
             children = children[chosen]
-            self._add(self._described(children, cost[chosen], self.problem.judge(children)))
+            self._add(self._described(children, cost[chosen], self.problem.fitness(children)))
 
     def find(self, candidates: Candidates) -> Ints:
         """The member that equals each candidate. All must have been admitted."""
@@ -101,11 +101,11 @@ class Population:
         """False for the unchanged rows that stand in for no member."""
         return members >= len(self.rows)
 
-    def _described(self, candidates: Candidates, cost: Floats, verdicts: Verdicts) -> Members:
+    def _described(self, candidates: Candidates, cost: Floats, evaluations: Evaluations) -> Members:
         # A row that starts exactly on the cut-off still has some way to go.
         start = np.minimum(self.problem.own.slack[candidates.owner], -np.finfo(float).tiny)
         with np.errstate(over="ignore", invalid="ignore"):
-            progress = np.clip(np.nan_to_num(1 - verdicts.slack / start, nan=-1), -1, 20)
+            progress = np.clip(np.nan_to_num(1 - evaluations.slack / start, nan=-1), -1, 20)
         return Members(
             owner=candidates.owner,
             genes=candidates.genes,
@@ -114,11 +114,11 @@ class Population:
             size=candidates.sizes,
             first=np.append(candidates.cells.feature, 0)[np.cumsum(candidates.sizes) - candidates.sizes],
             cost=cost,
-            loss=np.where(verdicts.valid, cost + verdicts.regret, np.inf),
-            progress=np.where(verdicts.valid, np.maximum(progress, 1), progress * (candidates.sizes > 0)),
-            padded=np.zeros(len(cost), bool) if verdicts.padded is None else verdicts.padded,
-            scores=verdicts.outputs.scores,
-            decision=verdicts.outputs.decisions,
+            loss=np.where(evaluations.valid, cost + evaluations.regret, np.inf),
+            progress=np.where(evaluations.valid, np.maximum(progress, 1), progress * (candidates.sizes > 0)),
+            padded=np.zeros(len(cost), bool) if evaluations.padded is None else evaluations.padded,
+            scores=evaluations.outputs.scores,
+            decision=evaluations.outputs.decisions,
         )
 
     def _add(self, new: Members) -> None:

@@ -10,7 +10,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.errors import ElsewiseError, check_whole, suggest
 from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import Candidates
-from elsewise.search.dice import Dice
+from elsewise.search.randomness import RandomStreams
 
 _BOUNDS = {
     "generations": (0, 1_000),
@@ -29,7 +29,7 @@ class Moves:
     """In rising order."""
     value: Floats
     """Rows x moves; NaN where a row does not have the move."""
-    wave: Ints
+    generation: Ints
     """The generation in which each move is tried, if it is still cheaper than the best answer."""
 
 
@@ -43,8 +43,8 @@ class Space(Protocol):
 
     def moves(self) -> Moves: ...
 
-    def guides(self, rows: Ints) -> Floats:
-        """Rows x guides x features: candidates that are probably valid, however costly."""
+    def prototypes(self, rows: Ints) -> Floats:
+        """Rows x prototypes x features: candidates that are probably valid, however costly."""
 
     def choices(self, row: int, most: int) -> list[Floats] | None:
         """Every value that each feature may take, or None if one has more than `most`."""
@@ -59,7 +59,7 @@ class Cost(Protocol):
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Evaluations:
     """What the model made of some candidates."""
 
     outputs: Outputs
@@ -72,10 +72,8 @@ class Verdicts:
     """Reaches the goal, but with a change that does nothing and yet may not be undone."""
 
     @classmethod
-    def of(cls, goal: Goal, standing: Ints, outputs: Outputs) -> "Verdicts":
-        return cls(
-            outputs, goal.met(standing, outputs), goal.slack(standing, outputs), np.zeros(len(standing))
-        )
+    def of(cls, goal: Goal, side: Ints, outputs: Outputs) -> "Evaluations":
+        return cls(outputs, goal.met(side, outputs), goal.slack(side, outputs), np.zeros(len(side)))
 
 
 @dataclass(frozen=True)
@@ -127,8 +125,8 @@ class Problem:
 
     space: Space
     cost: Cost
-    judge: Callable[[Candidates], Verdicts]
-    own: Verdicts
-    dice: Dice
-    advise: Callable[[Floats, Dice], Candidates] | None = None
+    fitness: Callable[[Candidates], Evaluations]
+    own: Evaluations
+    random: RandomStreams
+    propose: Callable[[Floats, RandomStreams], Candidates] | None = None
     """Further children for each generation, given each row's cost to beat."""

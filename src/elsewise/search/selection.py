@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from elsewise.arrays import Floats, Ints
-from elsewise.search.dice import Dice
 from elsewise.search.population import Members, Population
+from elsewise.search.randomness import RandomStreams
 
 _ELITE, _HOPEFUL, SINGLES = 4, 10, 12
 TIERS = (0.7, 0.9, 0.45, 0.8, 0.97, 0.2, 0.6)
@@ -21,7 +21,7 @@ class Selection:
     rows: Ints
     bound: Floats
     """The loss of every row's best answer so far."""
-    dice: Dice
+    random: RandomStreams
 
     @property
     def members(self) -> Members:
@@ -75,7 +75,7 @@ class Selection:
         """Members of a ranked pool, the first most often."""
         size = self.population.is_bred(pool).sum(axis=1, keepdims=True)
         return np.asarray(
-            pool[np.arange(len(pool))[:, None], (self.dice.uniform(purpose, count) ** 2 * size).astype(int)]
+            pool[np.arange(len(pool))[:, None], (self.random.uniform(purpose, count) ** 2 * size).astype(int)]
         )
 
     def parents(self, purpose: str, count: int, elite_share: float) -> Ints:

@@ -8,21 +8,23 @@ import pandas as pd
 
 from elsewise import progress
 from elsewise.arrays import Floats
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
+from elsewise.frames import Container, to_pandas
 from elsewise.outcome import Goal, Outcome
 from elsewise.results.explanation import Explanation
 from elsewise.results.explanations import Explanations
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Budget
-from elsewise.store import AnyPath
-from elsewise.tables.chunk import explain_chunk
-from elsewise.tables.frames import Kind, to_pandas
-from elsewise.tables.limits import Limits
-from elsewise.tables.objectives import Similarity, objective_of
+from elsewise.store import AnyPath, Saved
+from elsewise.tables.counterfactuals.chunk import explain_chunk
+from elsewise.tables.counterfactuals.constraints import Constraints
+from elsewise.tables.counterfactuals.objectives import Similarity, objective_of
+from elsewise.tables.counterfactuals.query import Query
+from elsewise.tables.data.decoding import Decoder, written_back
+from elsewise.tables.data.schema import Schema
+from elsewise.tables.fitted import FittedTable, fit
+from elsewise.tables.persistence import read, save
 from elsewise.tables.policy import Policy
-from elsewise.tables.question import Question
-from elsewise.tables.reference import Reference
-from elsewise.tables.writing import Writer, written_back
 from elsewise.workers import mapped
 
 if TYPE_CHECKING:
@@ -49,17 +51,33 @@ class TableExplainer:
         if not isinstance(policy, Policy | None):
             raise ElsewiseError(f"policy={policy!r} is no Policy. Use Policy(...) or Policy.load(path).")
         if not hasattr(seed, "__index__") or not 0 <= seed < 2**63:
-            raise ElsewiseError(f"seed={seed!r} must be a whole number, 0 or more.")
-        self.policy, self.seed, self.classes = policy or Policy(), int(seed), classes
-        frame, kind = to_pandas(data, "reference data")
-        reference = Reference(model, frame, kind, self.policy, self.seed, classes)
-        # Which of the given rows `data` holds: all of them, up to a limit.
-        self.positions, self.row_count = reference.kept, len(frame)
-        self.data, self.schema, self.model = reference.data, reference.schema, reference.model
-        self._reference = reference
-        self._last: Question | None = None
+            raise ElsewiseError(Argument.given("seed", seed), " must be a whole number, 0 or more.")
+        self._fitted = fit(model, data, policy or Policy(), int(seed), classes)
+        self._last: Query | None = None
         # A policy that does not fit the data should fail here, not at the first row.
-        Limits(self.schema, self.policy, self.schema.dtypes)
+        Constraints(self.schema, self.policy, self.schema.dtypes)
+
+    @property
+    def fitted(self) -> FittedTable:
+        """What was learned from the model and the reference rows."""
+        return self._fitted
+
+    @property
+    def policy(self) -> Policy:
+        return self._fitted.policy
+
+    @property
+    def seed(self) -> int:
+        return self._fitted.seed
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The reference rows that are kept, in the model's columns."""
+        return self._fitted.data
+
+    @property
+    def schema(self) -> Schema:
+        return self._fitted.schema
 
     def __repr__(self) -> str:
         return f"TableExplainer on {len(self.data):,} reference rows\n{self.schema}"
@@ -87,22 +105,22 @@ class TableExplainer:
         """
         given, kind = to_pandas(rows, "rows")
         columns, aligned = self._matched(given, kind)
-        goal = Goal.of(self.model.outcome(threshold, target), target, margin)
+        goal = Goal.of(self._fitted.model.outcome(threshold, target), target, margin)
         settings = goal, Budget.of(effort), objective_of(objective), count, why, tuple(aligned.dtypes)
-        question = Question(self._reference, *settings)
-        # The same question keeps what it worked out, which is most of the time for a single row.
-        self._last = question = self._last if self._last is not None and self._last == question else question
-        cases, genes = self._answer(question, aligned, _names(given, names), n_jobs)
-        changes = Writer(self.schema, self._reference.derived, aligned).changes(
+        query = Query(self._fitted, *settings)
+        # The same query keeps what it worked out, which is most of the time for a single row.
+        self._last = query = self._last if self._last is not None and self._last == query else query
+        cases, genes = self._answer(query, aligned, _names(given, names), n_jobs)
+        changes = Decoder(self.schema, self._fitted.derived, aligned).changes(
             Candidates(np.arange(len(genes)), genes)
         )
         return Explanations(
             cases=tuple(cases),
             counterfactuals=kind.restore(written_back(given, aligned, changes, columns)),
-            run=question.run(target),
-            voice=question.voice,
+            run=query.run(target),
+            voice=query.voice,
             labels={feature.name: feature.style.label for feature in self.schema.features},
-            distributions=self._reference.distributions,
+            distributions=self._fitted.distributions,
         )
 
     def rules(
@@ -119,10 +137,10 @@ class TableExplainer:
 
         `labels` are the true ones, one for each reference row.
         """
-        from elsewise.tables.rules import fit_rules
+        from elsewise.tables.surrogate.fit import fit_rules
 
         return fit_rules(
-            self,
+            self._fitted,
             max_depth=max_depth,
             threshold=threshold,
             max_rules=max_rules,
@@ -133,36 +151,44 @@ class TableExplainer:
 
     def outcome(self, threshold: float | None = None) -> Outcome:
         """The model's classes and cut-off. It has no classes if it gives a plain score."""
-        return self.model.outcome(threshold)
+        return self._fitted.model.outcome(threshold)
 
     def save(self, folder: AnyPath) -> None:
         """Write the policy, the seed and the reference rows. Open it with `load(folder, model=...)`."""
-        from elsewise.tables.saving import save
+        save(self._fitted, folder)
 
-        save(self, folder)
-
-    def _matched(self, rows: pd.DataFrame, kind: Kind) -> tuple[list[Hashable], pd.DataFrame]:
-        nameless = kind.library == "numpy" or (self.model.kind.library == "numpy" and 0 not in rows.columns)
+    def _matched(self, rows: pd.DataFrame, kind: Container) -> tuple[list[Hashable], pd.DataFrame]:
+        nameless = kind.library == "numpy" or (
+            self._fitted.model.container.library == "numpy" and 0 not in rows.columns
+        )
         columns = self.schema.named(rows, by_position=nameless)
         if not rows.columns.equals(self.data.columns):
             rows = rows[columns].set_axis(self.data.columns, axis=1)
         return columns, self.schema.conform(rows)
 
     def _answer(
-        self, question: Question, rows: pd.DataFrame, names: list[Hashable], n_jobs: int
+        self, query: Query, rows: pd.DataFrame, names: list[Hashable], n_jobs: int
     ) -> tuple[list[Explanation], Floats]:
-        size = question.chunk_rows
+        size = query.chunk_rows
         chunks = [(rows.iloc[at : at + size], names[at : at + size]) for at in range(0, len(rows), size)]
         cases: list[Explanation] = []
         genes: list[Floats] = [np.zeros((0, len(self.schema.searched)))]
         with progress.step("Explaining rows", len(rows)) as advance:
             for some, best in mapped(
-                explain_chunk, question, chunks, n_jobs, threads=not self.model.adapter.picklable
+                explain_chunk, query, chunks, n_jobs, threads=not self._fitted.model.adapter.picklable
             ):
                 cases += some
                 genes.append(best)
                 advance(len(some))
         return cases, np.concatenate(genes)
+
+
+def restore(saved: Saved, *, model: Any = None, policy: Policy | None = None) -> TableExplainer:
+    """`policy` replaces the saved one, which it must where that had functions in it."""
+    if model is None:
+        raise ElsewiseError("A saved explainer holds no model. Pass yours as ", Argument("model"), ".")
+    data, settings = read(saved, policy)
+    return TableExplainer(model, data, **settings)
 
 
 def _names(rows: pd.DataFrame, names: Iterable[Hashable] | None) -> list[Hashable]:

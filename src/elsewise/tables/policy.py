@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from elsewise.errors import ElsewiseError, blaming, suggest
+from elsewise.errors import ElsewiseError, as_bad_input, suggest
 from elsewise.results.jsonable import jsonable
 from elsewise.results.wording import Term, Wording
 from elsewise.store import AnyPath
@@ -104,11 +104,11 @@ class Policy(BaseModel):
     @classmethod
     def load(cls, path: AnyPath) -> "Policy":
         """Read a TOML file. Nothing in it is ever run."""
-        with blaming(f"Cannot read the policy {path}"), Path(path).open("rb") as file:
+        with as_bad_input(f"Cannot read the policy {path}"), Path(path).open("rb") as file:
             content = file.read(MOST_BYTES + 1)
         if len(content) > MOST_BYTES:
             raise ElsewiseError(f"{path} is over {MOST_BYTES:,} bytes, the limit for a policy.")
-        with blaming(f"The policy {path} is not valid TOML in UTF-8"):
+        with as_bad_input(f"The policy {path} is not valid TOML in UTF-8"):
             text = content.decode("utf-8-sig")
             # Unlike the standard library's copy of it, this parser bounds how deep a file may nest.
             settings = tomli.loads(text)

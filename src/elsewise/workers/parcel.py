@@ -15,7 +15,7 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
-from elsewise.errors import blaming
+from elsewise.errors import as_bad_input
 
 _Made = TypeVar("_Made")
 
@@ -26,7 +26,9 @@ _opened = threading.local()
 def pack(shared: Any) -> tuple[str, NDArray[np.uint8]]:
     """A new name and the bytes. As an array, joblib shares them in memory instead of sending them."""
     buffer = io.BytesIO()
-    with blaming("The model cannot be sent to workers", "Give one that pickles, or work in one process."):
+    with as_bad_input(
+        "The model cannot be sent to workers", "Give one that pickles, or work in one process."
+    ):
         _Packer(buffer).dump(shared)
     return uuid.uuid4().hex, np.frombuffer(buffer.getvalue(), np.uint8)
 
@@ -34,7 +36,9 @@ def pack(shared: Any) -> tuple[str, NDArray[np.uint8]]:
 def with_parcel(job: Callable[..., _Made], name: str, parcel: Any, item: tuple[Any, ...]) -> _Made:
     """In a worker: `job(shared, *item)`."""
     if getattr(_opened, "name", None) != name:
-        with blaming("A worker cannot open the model", "Install the same code wherever the workers run."):
+        with as_bad_input(
+            "A worker cannot open the model", "Install the same code wherever the workers run."
+        ):
             _opened.shared, _opened.name = pickle.loads(parcel), name
     return job(_opened.shared, *item)
 

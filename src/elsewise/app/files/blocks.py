@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from elsewise.app.files import sheets
 from elsewise.app.files.text import TextFile
 from elsewise.errors import ElsewiseError, listed
-from elsewise.tables.schema import with_categories
+from elsewise.tables.data.schema import with_categories
 
 _DELIMITED = (".csv", ".tsv", ".txt")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

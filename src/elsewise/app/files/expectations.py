@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from elsewise.app.files.tables import Expected
-from elsewise.tables.adapters import adapt
+from elsewise.tables.models.adapters import adapt
 
 # What boosters call the columns of an array.
 _NUMBERED = re.compile(r"(Column_|f)?\d+")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from elsewise import store
-from elsewise.errors import ElsewiseError, blaming, listed, require, require_extra
+from elsewise.errors import ElsewiseError, as_bad_input, listed, require, require_extra
 from elsewise.loading import load
 
 _ATTRIBUTE = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<attribute>[\w.]+)")
@@ -53,7 +53,7 @@ def load_model(name: str, trust: bool = False, weights: Path | None = None) -> A
         saved = load(path)
         return saved.model if hasattr(saved, "explain") else saved
     if path.is_file():
-        with blaming(f"{path} could not be loaded as a model"):
+        with as_bad_input(f"{path} could not be loaded as a model"):
             return _from_file(path, trust)
     if _ATTRIBUTE.fullmatch(name):
         return load_attribute(name)
@@ -72,7 +72,7 @@ def load_attribute(name: str) -> Any:
     folder, module_name = (module.parent, module.stem) if module.suffix == ".py" else (Path(), str(module))
     # It stays on the path, so that worker processes and the module's own late imports find it too.
     sys.path.insert(0, str(folder.resolve()))
-    with blaming(f"{name} could not be imported"):
+    with as_bad_input(f"{name} could not be imported"):
         return attrgetter(found["attribute"])(import_module(module_name))
 
 
@@ -160,7 +160,7 @@ def _timm(architecture: str, weights: Path) -> Any:
         raise ElsewiseError(
             f"timm has no architecture {architecture!r}. With --weights, name one such as resnet18."
         )
-    with blaming(f"{weights} does not hold weights for {architecture}"):
+    with as_bad_input(f"{weights} does not hold weights for {architecture}"):
         safe = weights.suffix.lower() == ".safetensors"
         state: Any = (
             load_file(weights) if safe else torch.load(weights, map_location="cpu", weights_only=True)

@@ -16,7 +16,7 @@ from elsewise.app.files.sheets import BLOCK_ROWS
 from elsewise.app.files.specimens import specimens
 from elsewise.app.options import FileOptions
 from elsewise.errors import ElsewiseError, suggest
-from elsewise.tables.reference import MOST_ROWS, kept_rows
+from elsewise.tables.fitted import MOST_ROWS, kept_rows
 
 # The columns to look for, each with values that it is known to take, if any are known.
 Expected: TypeAlias = Mapping[Any, pd.Series | None]

@@ -9,8 +9,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from elsewise.tables.data.features import Category, Feature
 from elsewise.tables.explainer import TableExplainer
-from elsewise.tables.features import Category, Feature
 
 _Float = Annotated[float, Field(allow_inf_nan=False)]
 # A row may lie off the reference's grid: 41.5 is explained as it is, in a column of whole numbers.

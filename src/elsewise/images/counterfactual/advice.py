@@ -13,7 +13,7 @@ from elsewise.arrays import Bools, Floats
 from elsewise.images.counterfactual.patches import Patches
 from elsewise.images.fills import FILLS
 from elsewise.search.candidates import KEEP, Candidates
-from elsewise.search.dice import Dice
+from elsewise.search.randomness import RandomStreams
 
 CHILDREN = 8
 _REACH = 0.12
@@ -54,12 +54,12 @@ class Adviser:
         lone = np.isnan(self._by_fill).any(axis=1, keepdims=True)
         return np.asarray(np.fmin.reduce(self._by_fill / np.where(lone, self._ease, 1), axis=1))
 
-    def advise(self, bound: Floats, dice: Dice) -> Candidates:
+    def advise(self, bound: Floats, random: RandomStreams) -> Candidates:
         areas, limit = self._patches.areas, min(float(bound[0]), self._patches.most_area)
         if len(self._hidden) == 1:
             return self._best_buys(np.tile(self._heat, (6, 1)), limit * 0.6 ** np.arange(6))
         focus, progress = self._focus(limit)
-        effects = self._effects(focus, progress, dice)
+        effects = self._effects(focus, progress, random)
         needed = 1.05 - progress + effects @ focus
         order = np.argsort(-effects / areas, axis=1)
         gained, spent = np.take_along_axis(effects, order, 1).cumsum(axis=1), areas[order].cumsum(axis=1)
@@ -72,12 +72,12 @@ class Adviser:
         best = int(np.where(affordable, self._progress, -np.inf).argmax())
         return self._hidden[best], float(self._progress[best])
 
-    def _effects(self, focus: Bools, progress: float, dice: Dice) -> Floats:
+    def _effects(self, focus: Bools, progress: float, random: RandomStreams) -> Floats:
         steps = self._hidden.astype(float) - focus
         trust = 1 / (_NOISE**2 + _DRIFT * (np.abs(steps) @ (self._patches.areas + self._heat) / 2) ** 1.5)
         covariance = np.linalg.inv(self._precision + (steps.T * trust) @ steps)
         mean = covariance @ (self._precision @ self._heat + steps.T @ (trust * (self._progress - progress)))
-        draws = ndtri(dice.uniform("effects", CHILDREN, len(mean))[0].clip(1e-9))
+        draws = ndtri(random.uniform("effects", CHILDREN, len(mean))[0].clip(1e-9))
         boldness = _BOLDNESS * np.linspace(0, 2, CHILDREN)[:, None]
         return np.asarray(mean + boldness * draws @ np.linalg.cholesky(covariance).T)
 

@@ -25,9 +25,9 @@ from elsewise.results.explanation import Answer, Voice
 from elsewise.results.explanations import Explanations, Run, versions
 from elsewise.results.image_explanation import ImageExplanation
 from elsewise.results.wording import Wording
-from elsewise.search.dice import Dice
 from elsewise.search.engine import search
 from elsewise.search.problem import Budget, Problem
+from elsewise.search.randomness import RandomStreams
 
 _LEAST_PASSES, _MOST_PASSES = 30, 10_000
 _PASSES_PER_GENERATION = 11
@@ -86,7 +86,7 @@ class Hider:
         label, score = outcome.label(own.decisions[0]), float(outcome.shown(own)[0])
         case = ImageExplanation(None, "already", label, score, model_rows=1, voice=self._voice)
         case = replace(case, pictures=(outlined(look.thumbnail(_SIDE)),))
-        if self.goal.met(self.goal.standing(own), own)[0]:
+        if self.goal.met(self.goal.side(own), own)[0]:
             return case, look.picture
         return self._searched(case, look, own)
 
@@ -97,8 +97,8 @@ class Hider:
         concepts = PatchConcepts(look, patches, self.concepts, self.favoured, case.outcome)
         adviser = Adviser(patches, concepts.heat())
         judge = HidingJudge(self.classifier, self.goal, look.picture, own, patches, adviser, self.passes)
-        dice = Dice.for_rows(self.seed, patches.areas[None])
-        found = search(Problem(patches, patches, judge, judge.own, dice, adviser.advise), self._budget)
+        random = RandomStreams.for_rows(self.seed, patches.areas[None])
+        found = search(Problem(patches, patches, judge, judge.own, random, adviser.advise), self._budget)
         case = replace(case, model_rows=judge.spent)
         if not found.valid[0]:
             return replace(case, status="not_found", needs=concepts.needs(self._wanted(own))), look.picture

@@ -10,7 +10,7 @@ from elsewise.images.counterfactual.patches import Patches
 from elsewise.images.fills import FILLS, Fill, hide
 from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import Candidates
-from elsewise.search.problem import Verdicts
+from elsewise.search.problem import Evaluations
 
 # In log-odds. A network's last bits vary with the batch, and must not decide.
 _CLEARANCE = 1e-3
@@ -30,8 +30,8 @@ class HidingJudge:
         passes: int,
     ) -> None:
         self._classifier, self._goal, self._patches, self._adviser = classifier, goal, patches, adviser
-        self._standing, self._most, self.spent = goal.standing(own), passes, 1
-        self.own = Verdicts.of(goal, self._standing, own)
+        self._side, self._most, self.spent = goal.side(own), passes, 1
+        self.own = Evaluations.of(goal, self._side, own)
         shrink = min(picture.size) / (_SCREENING * max(classifier.input_shape[1:]))
         self._full = np.asarray(picture)
         self._screen = self._full if shrink < 2 else np.asarray(picture.reduce(int(shrink)))
@@ -40,7 +40,7 @@ class HidingJudge:
         pixels = self._screen if screen else self._full
         return Image.fromarray(hide(pixels, self._patches.mask(genes, pixels.shape[1::-1]), fill))
 
-    def __call__(self, candidates: Candidates) -> Verdicts:
+    def __call__(self, candidates: Candidates) -> Evaluations:
         """Valid is only the smallest candidate that flips under both fills: the larger ones cannot win."""
         genes, fill = candidates.genes, self._adviser.harder_fill
         scores = np.full((len(genes), len(FILLS), self.own.outputs.scores.shape[1]), np.nan)
@@ -56,7 +56,7 @@ class HidingJudge:
         slack = self._slack(scores)
         self._adviser.learn(tried, 1 - slack[: len(tried)] / min(self.own.slack[0], -1e-9))
         outputs = self._goal.outcome.outputs(scores[:, 0])
-        return Verdicts(outputs, valid, np.fmin.reduce(slack, axis=1), np.zeros(len(genes)))
+        return Evaluations(outputs, valid, np.fmin.reduce(slack, axis=1), np.zeros(len(genes)))
 
     def _scored(self, pictures: list[Image.Image]) -> Floats:
         self.spent += len(pictures)
@@ -64,5 +64,5 @@ class HidingJudge:
 
     def _slack(self, scores: Floats) -> Floats:
         flat = scores.reshape(-1, scores.shape[-1])
-        slack = self._goal.slack(np.repeat(self._standing, len(flat)), self._goal.outcome.outputs(flat))
+        slack = self._goal.slack(np.repeat(self._side, len(flat)), self._goal.outcome.outputs(flat))
         return slack.reshape(scores.shape[:-1])

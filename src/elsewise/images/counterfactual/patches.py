@@ -68,7 +68,7 @@ class Patches:
         count = len(self.areas)
         return Moves(np.arange(count), np.ones((1, count)), np.full(count, -1))
 
-    def guides(self, rows: Ints) -> Floats:
+    def prototypes(self, rows: Ints) -> Floats:
         return np.zeros((len(rows), 0, len(self.areas)))
 
     def choices(self, row: int, most: int) -> None:

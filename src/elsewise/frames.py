@@ -1,0 +1,95 @@
+"""Tables of any kind become pandas frames at the door, and go back out as they came."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Literal, TypeAlias
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from elsewise.errors import ElsewiseError, listed
+
+Library: TypeAlias = Literal["pandas", "numpy", "pyarrow", "polars"]
+
+
+@dataclass(frozen=True)
+class Container:
+    """The library that a table belongs to, with what it takes to rebuild the table's types."""
+
+    library: Library
+    types: Any = None
+
+    def restore(self, frame: pd.DataFrame) -> Any:
+        if self.library == "pandas":
+            return frame
+        if self.library == "numpy":
+            return frame.to_numpy(dtype=self.types)
+        columns = {name: pa.array(column, from_pandas=True) for name, column in frame.items()}
+        if self.library == "pyarrow":
+            fields = [self.types.field(name) for name in columns]
+            fields = [field.with_type(_fitting(field.type, columns[field.name].type)) for field in fields]
+            return pa.table(columns).cast(pa.schema(fields, self.types.metadata))
+        table = nw.from_arrow(pa.table(columns), backend=import_module(self.library))
+        # Arrow carries every Polars type across except these two, which it sees as one.
+        casts = [
+            nw.col(name).cast(nw.String).cast(self.types[name])
+            for name in columns
+            if self.types[name] in (nw.Enum, nw.Categorical)
+        ]
+        return (table.with_columns(casts) if casts else table).to_native()
+
+
+def _fitting(declared: pa.DataType, actual: pa.DataType) -> pa.DataType:
+    """The declared type, unless it cannot hold the values: 2.5 stays 2.5 in a column of whole numbers."""
+    widened = pa.types.is_integer(declared) and pa.types.is_floating(actual)
+    return actual if widened or pa.types.is_null(declared) else declared
+
+
+def to_pandas(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
+    """The table without loss. One row may come as a Series, a dict or a flat array."""
+    frame, kind = _converted(table, role)
+    names = frame.columns.map(str)
+    if names.has_duplicates:
+        twice = listed(names[names.duplicated()].unique())
+        raise ElsewiseError(f"The {role} have more than one column named {twice}. Rename or drop one.")
+    if sparse := [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.SparseDtype)]:
+        raise ElsewiseError(
+            f"The {role} have sparse columns: {listed(sparse)}. Call .sparse.to_dense() on them."
+        )
+    return frame, kind
+
+
+def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
+    if isinstance(table, pd.DataFrame):
+        return table, Container("pandas")
+    if isinstance(table, pd.Series):
+        return pd.DataFrame([table.tolist()], [table.name or 0], table.index), Container("pandas")
+    if isinstance(table, Mapping) and all(np.ndim(value) == 0 for value in table.values()):
+        return pd.DataFrame([dict(table)]), Container("pandas")
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        return pd.DataFrame(table), Container("pandas")
+    if isinstance(table, np.ndarray) and table.ndim in (1, 2) and table.dtype.names is None:
+        # Text of fixed width would cut a longer value short.
+        dtype = object if table.dtype.kind == "U" else table.dtype
+        return pd.DataFrame(np.atleast_2d(table)).infer_objects(), Container("numpy", dtype)
+    if isinstance(table, pa.Table):
+        return _from_arrow(table), Container("pyarrow", table.schema)
+    if nw.dependencies.is_polars_dataframe(table):
+        frame = _from_arrow(table.to_arrow())
+        # An Enum is always ordered, whether or not its order means anything.
+        for name in frame.select_dtypes("category"):
+            frame[name] = frame[name].cat.as_unordered()
+        return frame, Container("polars", nw.from_native(table).schema)
+    raise ElsewiseError(
+        f"The {role} are a {type(table).__name__}. Give a pandas, Polars or Arrow table, or a NumPy array."
+    )
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    def dtype(arrow: pa.DataType) -> Any:
+        return None if pa.types.is_dictionary(arrow) else pd.ArrowDtype(arrow)
+
+    return table.to_pandas(types_mapper=dtype, ignore_metadata=True)

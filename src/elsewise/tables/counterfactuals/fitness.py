@@ -1,0 +1,105 @@
+"""The scoring function for a chunk of rows: each candidate goes to the model exactly as it would be shown."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from elsewise.arrays import Bools, Floats, Ints
+from elsewise.outcome import Goal, Outcome, Outputs
+from elsewise.search.candidates import KEEP, Candidates
+from elsewise.search.problem import Evaluations
+from elsewise.tables.counterfactuals.objectives import Objective
+from elsewise.tables.counterfactuals.space import TableSpace
+from elsewise.tables.data.decoding import Decoder
+from elsewise.tables.data.schema import same_dtype
+from elsewise.tables.fitted import FittedTable
+
+# A score that varies with the batch must clear the cut-off by this many times the variation that was seen.
+_NOISE_MARGIN = 16
+# The charge, in change penalties, for ending one whole category further from the data than is usual.
+_IMPLAUSIBILITY_PENALTIES = 30
+
+
+class Scorer:
+    """Takes a pipeline's fast path where it can. If that raises, the long way finds the rows at fault."""
+
+    def __init__(self, fitted: FittedTable, outcome: Outcome, rows: pd.DataFrame, own: Floats) -> None:
+        self._model, self._outcome, self._shape = fitted.model, outcome, own.shape
+        self.decoder = Decoder(fitted.schema, fitted.derived, rows)
+        self.spent = np.zeros(len(rows), int)
+        self._matrix = None
+        if fitted.fast_path and all(map(same_dtype, rows.dtypes, fitted.schema.dtypes.values())):
+            with suppress(Exception):
+                self._matrix = fitted.fast_path.for_rows(rows, own)
+
+    def unchanged(self) -> Outputs:
+        return self(Candidates(np.arange(self._shape[0]), np.full(self._shape, KEEP)))
+
+    def __call__(self, candidates: Candidates) -> Outputs:
+        self.spent += np.bincount(candidates.owner, minlength=len(self.spent))
+        if self._matrix:
+            with suppress(Exception):
+                return self._model.matrix_outputs(self._matrix(candidates), self._outcome)
+        frame, sound = self.decoder.frame(candidates)
+        outputs = self._model.outputs(frame, self._outcome)
+        outputs.scores[~sound], outputs.decisions[~sound] = np.nan, -1
+        return outputs
+
+
+@dataclass(frozen=True)
+class Fitness:
+    fitted: FittedTable
+    goal: Goal
+    objective: Objective
+    space: TableSpace
+    scorer: Scorer
+    rows: Ints
+    """For each row of the space, its place among the scorer's."""
+
+    def __call__(self, candidates: Candidates) -> Evaluations:
+        """Like `score`, but a candidate with a change that only keeps it plausible is of no use."""
+        if not self.space.pairs:
+            return self.score(candidates)
+        companions, count = self.space.pairs.companions(self.space.own, candidates), len(candidates)
+        tried = (
+            Candidates.joined([candidates, candidates.undone(companions)])
+            if len(companions.value)
+            else candidates
+        )
+        both = self.score(tried)
+        idle = np.bincount(companions.candidate[both.valid[count:]], minlength=count) > 0
+        valid, slack = both.valid[:count] & ~idle, np.where(idle, np.nan, both.slack[:count])
+        regret = both.regret[:count] + self._implausibility(candidates, valid)
+        return Evaluations(both.outputs[:count], valid, slack, regret, both.valid[:count] & idle)
+
+    def _implausibility(self, candidates: Candidates, valid: Bools) -> Floats:
+        """A charge for a change of category that leads away from the data. Numbers only nudge a row."""
+        space, excess, implausibility = (
+            self.space,
+            self.fitted.neighbours.excess,
+            np.zeros(len(candidates)),
+        )
+        jumps = candidates.total(1.0 * ~space.constraints.ordered[candidates.cells.feature])
+        if len(chosen := np.flatnonzero(valid & (jumps > 0))):
+            owners, owner = np.unique(candidates.owner[chosen], return_inverse=True)
+            added = excess(space.applied(candidates[chosen])) - excess(space.own[owners])[owner]
+            implausibility[chosen] = (
+                _IMPLAUSIBILITY_PENALTIES * space.constraints.policy.change_penalty * np.clip(added, 0, 1)
+            )
+        return implausibility
+
+    def score(self, candidates: Candidates) -> Evaluations:
+        outputs = self.scorer(candidates.owned_by(self.rows[candidates.owner]))
+        return self._evaluations(self.space.side[candidates.owner], outputs)
+
+    def _evaluations(self, side: Ints, outputs: Outputs) -> Evaluations:
+        evaluations = Evaluations.of(self.goal, side, outputs)
+        valid = evaluations.valid
+        if self.fitted.model.noise:
+            clearance = np.abs(self.goal.room(side, outputs) - self.goal.margin)
+            valid = valid & (clearance > _NOISE_MARGIN * self.fitted.model.noise)
+        return replace(
+            evaluations, valid=valid, regret=self.objective.regret(self.goal.support(side, outputs))
+        )

@@ -1,0 +1,151 @@
+"""What makes one valid answer better than another."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from elsewise.arrays import Floats
+from elsewise.errors import ElsewiseError, suggest
+from elsewise.search.candidates import Candidates
+from elsewise.search.importance import change_rates, needed_rates
+from elsewise.search.population import Population
+from elsewise.search.problem import Cost
+from elsewise.tables.counterfactuals.space import TableSpace
+from elsewise.tables.data.features import Category
+
+# Models are erratic on categories that few rows have, and such an answer helps nobody. Below this share
+# a category is charged up to this many further change penalties.
+_RARE, _RARE_PENALTIES = 0.01, 10
+# A further answer leans away from features that earlier ones used.
+_REUSE = 0.25
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Distance:
+    """The weighted sum of |change| / range over numbers, plus 1 for each changed category."""
+
+    space: TableSpace
+
+    def parts(self, candidates: Candidates) -> tuple[Floats, Floats]:
+        cells, policy = candidates.cells, self.space.constraints.policy
+        jumps, slides = self._per_cell(candidates)
+        share = self.space.constraints.shares(cells.feature, cells.value)
+        jumps += policy.change_penalty * (1 + _RARE_PENALTIES * np.maximum(1 - share / _RARE, 0))
+        # Too little to outweigh any real difference: of two equal answers, the commoner wins.
+        jumps += 1e-9 * (1 - share)
+        if self.space.taken.size:
+            used = np.asarray(self.space.taken.any(axis=1))
+            jumps += _REUSE * used[candidates.owner[cells.candidate], cells.feature]
+        return candidates.total(jumps), candidates.total(slides)
+
+    def plain(self, candidates: Candidates) -> Floats:
+        """The cost as it is reported, without what only steers the search."""
+        return candidates.total(np.add(*self._per_cell(candidates)))
+
+    def _per_cell(self, candidates: Candidates) -> tuple[Floats, Floats]:
+        cells, constraints = candidates.cells, self.space.constraints
+        length = np.abs(cells.value - self.space.origin[candidates.owner[cells.candidate], cells.feature])
+        slides, weight = np.isfinite(length), constraints.weight[cells.feature]
+        return np.where(slides, 0, weight), np.where(
+            slides, length / constraints.scale[cells.feature] * weight, 0
+        )
+
+
+@dataclass(frozen=True)
+class LeastCost:
+    """The default objective: the least distance, with a penalty for each change."""
+
+    def cost(self, space: TableSpace) -> Cost:
+        return Distance(space)
+
+    def regret(self, support: Floats) -> Floats:
+        return np.zeros(len(support))
+
+    def importance(self, population: Population, answers: Any, space: TableSpace) -> Floats:
+        return needed_rates(population, answers)
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """The fitness of Piccinini et al.: a weighted sum of three terms.
+
+    They are the cosine similarity of the scaled numbers, the Jaccard similarity of the categories, and
+    `1 - |t - p| / max(t, 1 - t)` for the wanted class's probability `p` and the `wanted` probability `t`.
+    """
+
+    numbers: float = 1.0
+    categories: float = 1.0
+    prediction: float = 1.0
+    wanted: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (min(self.numbers, self.categories, self.prediction) >= 0 and 0 <= self.wanted <= 1):
+            raise ElsewiseError(f"{self} needs weights of 0 or more, and wanted from 0 to 1.")
+
+    def cost(self, space: TableSpace) -> Cost:
+        return _Unlikeness(space, self)
+
+    def regret(self, support: Floats) -> Floats:
+        return np.asarray(self.prediction * np.abs(self.wanted - support) / max(self.wanted, 1 - self.wanted))
+
+    def importance(self, population: Population, answers: Any, space: TableSpace) -> Floats:
+        """How often a feature differs, over its number of values, with numbers in at most ten bins."""
+        features = space.constraints.features
+        values = [
+            len(f.categories) if isinstance(f, Category) else min(len(f.quantiles), _BINS) for f in features
+        ]
+        return np.asarray(change_rates(population, answers) / np.array(values))
+
+
+@dataclass(frozen=True)
+class _Unlikeness:
+    """One minus each similarity, so that lower is fitter."""
+
+    space: TableSpace
+    weights: Similarity
+
+    def parts(self, candidates: Candidates) -> tuple[Floats, Floats]:
+        cells, constraints = candidates.cells, self.space.constraints
+        old = self._own[candidates.owner[cells.candidate], cells.feature]
+        numeric = np.isfinite(
+            cells.value - self.space.origin[candidates.owner[cells.candidate], cells.feature]
+        )
+        new = np.where(
+            numeric, (cells.value - self._floor[cells.feature]) / constraints.scale[cells.feature], old
+        )
+        square = (self._own**2).sum(axis=1)[candidates.owner]
+        dot, new_square = (
+            square + candidates.total(old * (new - old)),
+            square + candidates.total(new**2 - old**2),
+        )
+        cosine = np.minimum(dot / np.maximum(np.sqrt(np.maximum(square * new_square, 0)), 1e-12), 1)
+        jumps = candidates.total(1.0 * ~numeric)
+        count = np.maximum(np.isnan(self.space.origin).sum(axis=1), 1)[candidates.owner]
+        # Cosine is blind to length. A trace of distance keeps the nearer of two equal candidates ahead.
+        turned = (1 - cosine) * (jumps < candidates.sizes) + 1e-6 * candidates.total(np.abs(new - old))
+        return self.weights.categories * 2 * jumps / (count + jumps), self.weights.numbers * turned
+
+    @cached_property
+    def _floor(self) -> Floats:
+        return np.array(
+            [getattr(feature, "quantiles", [0])[0] for feature in self.space.constraints.features]
+        )
+
+    @cached_property
+    def _own(self) -> Floats:
+        return np.asarray(np.nan_to_num((self.space.origin - self._floor) / self.space.constraints.scale))
+
+
+Objective = LeastCost | Similarity
+_OBJECTIVES: dict[str, Objective] = {"cost": LeastCost(), "similarity": Similarity()}
+
+
+def objective_of(objective: str | Objective) -> Objective:
+    if isinstance(objective, Objective):
+        return objective
+    if objective not in _OBJECTIVES:
+        raise ElsewiseError(f"There is no objective {objective!r}. {suggest(objective, _OBJECTIVES)}")
+    return _OBJECTIVES[objective]

@@ -1,0 +1,44 @@
+"""How a column of numbers is measured: its typical values, its range and its precision."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from elsewise.arrays import Floats
+
+FEW_VALUES = 20
+_QUANTILES = 128
+
+
+def quantiles_of(values: Floats, distinct: Floats) -> Floats:
+    if len(distinct) <= _QUANTILES:
+        return distinct
+    shares = np.linspace(0, 1, _QUANTILES // 2)
+    return np.unique([np.quantile(among, shares, method="nearest") for among in (values, distinct)])
+
+
+def scale_of(values: Floats, distinct: Floats) -> float:
+    """The range, less any stray extremes: next to one huge value every other move would look free."""
+    spare = int(min(max(len(values) // 100, 1), max(len(distinct) // 20, 1), (len(distinct) - 3) // 2))
+    if spare < 1:
+        return float(distinct[-1] - distinct[0]) or 1.0
+    inner = np.maximum(distinct[:-1], distinct[-spare - 1]) - np.minimum(distinct[1:], distinct[spare])
+    cliffs = np.flatnonzero(np.diff(distinct) > 5 * inner)
+    low = max((cliff + 1 for cliff in cliffs if cliff < spare), default=0)
+    high = min((cliff for cliff in cliffs if cliff >= spare), default=-1)
+    return float(distinct[high] - distinct[low])
+
+
+def step_of(distinct: Floats, scale: float) -> Decimal:
+    """The column's own precision or, for unrounded numbers, about a thousandth of the scale."""
+    for decimals in range(7):
+        if (np.round(distinct, decimals) == distinct).all() and np.abs(distinct).max() * 10**decimals < 2**53:
+            if decimals > 2 and scale * 10**decimals > 1e7:
+                break
+            shared = np.gcd.reduce(np.round(distinct * 10**decimals).astype(np.int64))
+            return Decimal(int(shared) if len(distinct) > FEW_VALUES else 1).scaleb(-decimals)
+    return Decimal(1).scaleb(int(np.floor(np.log10(scale))) - 3)
+
+
+def decimals_of(step: Decimal) -> int:
+    return max(-int(step.normalize().as_tuple().exponent), 0)

@@ -1,0 +1,84 @@
+"""A policy file to start from, written from the data."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+from elsewise.frames import to_pandas
+from elsewise.tables.data.features import Category, Feature, Number
+from elsewise.tables.data.schema import Schema
+from elsewise.tables.policy import Policy
+
+_LISTED_CATEGORIES = 20
+
+_HEAD = """\
+# An elsewise policy. As it stands it changes nothing: fill in the lists, and remove the # from the lines
+# that you want. Values are taken from the data.
+
+freeze = []      # never changed
+increase = []    # may only rise
+decrease = []    # may only fall
+# max_changes = 3
+"""
+
+
+def policy_template(data: Any) -> str:
+    """TOML text that lists every column with its values, ready to edit."""
+    features = Schema.infer(to_pandas(data, "data")[0], Policy()).features
+    free = [feature for feature in features if not feature.locked]
+    numbers = [feature for feature in free if isinstance(feature, Number)]
+    categories = [f for f in free if isinstance(f, Category) and len(f.offered) <= _LISTED_CATEGORIES]
+    sections = (
+        ("ranges", "A changed number stays within these.", {f: _ends(f) for f in numbers}),
+        ("steps", "A changed number is a multiple of this.", {f: f.value(float(f.step)) for f in numbers}),
+        (
+            "special",
+            "Codes that are no amounts. These look like some.",
+            {f: c for f in numbers if (c := _codes(f))},
+        ),
+        ("allowed", "What a category may become.", {f: _offered(f) for f in categories}),
+        (
+            "order",
+            "Sort these from low to high to give a direction.",
+            {f: _offered(f) for f in categories if len(f.offered) > 2},
+        ),
+        ("labels", "What sentences call each column.", {f: re.sub(r"[_-]+", " ", str(f.name)) for f in free}),
+    )
+    lines = [_HEAD, *_locked(features)]
+    for name, meaning, settings in sections:
+        lines += [f"[{name}]  # {meaning}", *(f"# {_line(str(f.name), v)}" for f, v in settings.items()), ""]
+    return "\n".join(lines)
+
+
+def _locked(features: tuple[Feature, ...]) -> Iterator[str]:
+    if locked := [feature for feature in features if feature.locked]:
+        yield "# These stay as they are unless listed under free:"
+        yield from (f"#   {_line(str(feature.name), feature.locked)}" for feature in locked)
+        yield "free = []\n"
+
+
+def _line(name: str, value: Any) -> str:
+    """One line of TOML. The library spreads an array over several."""
+    return re.sub(
+        r",?\n\s*(\]?)", lambda m: m[1] or ", " * ("," in m[0]), tomli_w.dumps({name: value}).strip()
+    )
+
+
+def _ends(feature: Number) -> list[Any]:
+    return [feature.value(end) for end in feature.quantiles[[0, -1]]]
+
+
+def _offered(feature: Category) -> list[Any]:
+    return [feature.value(place) for place in feature.offered]
+
+
+def _codes(feature: Number) -> list[Any]:
+    """A few negative values that stand apart from a column of counts or amounts."""
+    negative = feature.quantiles[feature.quantiles < 0]
+    apart = (
+        0 < len(negative) <= 3 < len(feature.quantiles) and not (negative % 1).any() and np.max(negative) < -1
+    )
+    return [feature.value(code) for code in negative] if apart else []

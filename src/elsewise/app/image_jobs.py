@@ -10,13 +10,13 @@ from pydantic import BaseModel, ValidationError
 import elsewise
 from elsewise import store
 from elsewise.app.files.blocks import SUFFIXES, blocks_of
-from elsewise.app.files.expectations import expected_by
 from elsewise.app.files.models import load_attribute
 from elsewise.app.files.tables import TableFile
 from elsewise.app.files.text import TextFile
 from elsewise.app.options import FileOptions, ImageOptions, Method, Setup, several
 from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError, as_bad_input, require_extra
+from elsewise.tables.models.inputs import expected_by
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".dcm", ".dicom")
 

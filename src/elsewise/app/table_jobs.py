@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from elsewise import store
-from elsewise.app.files.expectations import expected_by
 from elsewise.app.files.tables import TableFile, require_columns
 from elsewise.app.options import FileOptions, Setup, several
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, listed
 from elsewise.tables.data.schema import with_categories
 from elsewise.tables.explainer import TableExplainer
+from elsewise.tables.models.inputs import expected_by
 from elsewise.tables.policy import Policy
 from elsewise.tables.policy_template import policy_template
 

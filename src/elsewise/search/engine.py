@@ -20,6 +20,12 @@ from elsewise.search.problem import Budget, Moves, Problem
 _REFINING = 2
 # A miss is never made minimal, so a large one could be a guide, which is somebody's record, nearly whole.
 _MISS_CHANGES = 3
+# Among misses, cost counts this little: only enough to leave out changes that do nothing.
+_MISS_COST = 0.01
+# A row without an answer gets more children with each generation, up to this many half broods.
+_MOST_RESCUE = 4
+# A tenth of the children bisect the best answer.
+_CHILDREN_PER_POINT = 10
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,9 @@ def _offspring(
         parts.append(_due_moves(moves, generation, rows, _in_focus(population, budget)[rows]))
         if len(lost := rows[np.isinf(bound[rows])]):
             breeder = Breeder(population, lost, bound, random.of(lost), moves)
-            parts.append(breeder.within_limits(breeder.rescue(budget.children // 2 * min(generation, 4))))
+            parts.append(
+                breeder.within_limits(breeder.rescue(budget.children // 2 * min(generation, _MOST_RESCUE)))
+            )
     return Candidates.joined(parts)
 
 
@@ -131,11 +139,11 @@ def _in_focus(population: Population, budget: Budget) -> Bools:
 
 
 def _line_points(budget: Budget) -> int:
-    return max(budget.children // 10, 2)
+    return max(budget.children // _CHILDREN_PER_POINT, 2)
 
 
 def _nearest(population: Population) -> Ints:
-    """The small member that came closest. Cost counts a little, so that useless changes are left out."""
+    """The small member that came closest."""
     members = population.members
-    shortfall = np.abs(1 - members.progress) + 0.01 * members.cost * members.progress.clip(0, 1)
+    shortfall = np.abs(1 - members.progress) + _MISS_COST * members.cost * members.progress.clip(0, 1)
     return population.least(np.where(members.size <= _MISS_CHANGES, shortfall, np.inf))

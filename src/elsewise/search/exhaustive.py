@@ -7,6 +7,9 @@ from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.population import Population
 from elsewise.search.problem import Problem
 
+# Extensions are built before the costly ones are dropped, which usually leaves far under an eighth.
+_UNPRUNED = 8
+
 
 def exhaust(population: Population, most: int) -> Bools:
     """Score every candidate that could beat each row's answer. True for the rows where that was done."""
@@ -30,7 +33,7 @@ def _cheaper(problem: Problem, row: int, bound: float, most: int) -> Candidates 
         )
         values = choices[feature][np.add(*problem.cost.parts(alone)) < bound]
         starts = np.flatnonzero(found.sizes < problem.space.most_changes)
-        if len(starts) * len(values) > 8 * most:
+        if len(starts) * len(values) > _UNPRUNED * most:
             return None
         start, value = np.tile(starts, len(values)), np.repeat(values, len(starts))
         longer = found.altered(Cells(start, np.full(len(start), feature), value))

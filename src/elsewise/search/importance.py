@@ -5,6 +5,7 @@ import numpy as np
 from elsewise.arrays import Floats, Ints
 from elsewise.search.population import Population
 
+# The size of the final population: the fittest valid members beside the answer.
 _FINAL = 32
 
 

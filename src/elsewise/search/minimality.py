@@ -9,6 +9,7 @@ from elsewise.search.population import Population
 
 # Up to this many changes, one call tries every subset and settles the matter.
 _ALL_SUBSETS = 5
+# Only so many of an answer's changes are bisected in one generation, which bounds its children.
 _LINES = 4
 
 

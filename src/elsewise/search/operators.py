@@ -10,6 +10,45 @@ from elsewise.search.candidates import KEEP, Candidates
 from elsewise.search.problem import Moves
 from elsewise.search.selection import SINGLES, TIERS, Selection
 
+# Each operator's share of the children, and of its parents the share that are already valid. Stacking finds
+# most first answers; undoing a change only makes sense on a valid parent.
+_SHARES = {
+    "stack": 4,
+    "rescale": 3,
+    "cross": 2,
+    "revert": 2,
+    "jiggle": 2,
+    "exchange": 2,
+    "spend": 3,
+    "retune": 1,
+}
+_ELITE_SHARE = {
+    "mother": 0.6,
+    "father": 0.3,
+    "rescaled": 0.4,
+    "jiggled": 0.75,
+    "reverted": 1,
+    "exchanged": 0.5,
+    "retuned": 0.5,
+}
+# The most by which chance multiplies a quantity: enough to reorder near ties, and to straddle a cut-off.
+_ORDER_NOISE, _MERIT_NOISE, _JIGGLE, _NEED_NOISE, _RESCALE_NOISE = 3, 4, 3, 1.35, 1.3
+# Changes overlap in their effect, so a stack aims a fifth beyond the cut-off.
+_OVERSHOOT = 1.2
+# A straight line says little about a parent that gets under a fifth of the way, or five times too far.
+_LINEAR_PROGRESS = 0.2, 5
+# A child that costs too much is shrunk to up to 30% below the bound, so that it would be a real gain. Shrunk
+# to under a fifth of its length, it would keep too little of what made it promising.
+_UNDERCUT, _SLIVER = 0.3, 0.2
+# The chance of a father's gene where only he has a change, and where only the mother has one.
+_INHERIT_CHANGE, _INHERIT_KEEP = 0.8, 0.2
+# Prototypes are cut down to these numbers of changes, which span what people can act on.
+_PROTOTYPE_SIZES = 2, 3, 5, 8
+# A feature's moves are listed with the likeliest first, so a power above 1 favours those.
+_EARLY_MOVES = 1.5
+# Undoing at most this share of many changes reaches a small answer in a few generations.
+_MOST_UNDONE = 2 / 3
+
 
 @dataclass(frozen=True)
 class Breeder(Selection):
@@ -18,18 +57,11 @@ class Breeder(Selection):
     moves: Moves
 
     def children(self, count: int) -> Floats:
-        shares = (
-            (self._stack, 4),
-            (self._rescale, 3),
-            (self._cross, 2),
-            (self._revert, 2),
-            (self._jiggle, 2),
-            (self._exchange, 2),
-            (self._spend, 3),
-            (self._retune, 1),
-        )
-        whole = sum(share for _, share in shares)
-        return np.concatenate([breed(max(count * share // whole, 1)) for breed, share in shares], axis=1)
+        counts = {name: max(count * share // sum(_SHARES.values()), 1) for name, share in _SHARES.items()}
+        return np.concatenate([getattr(self, f"_{name}")(counts[name]) for name in counts], axis=1)
+
+    def _parents(self, purpose: str, count: int) -> Ints:
+        return self.parents(purpose, count, _ELITE_SHARE[purpose])
 
     def rescue(self, count: int) -> Floats:
         """More children for rows that have no answer, whose search has no bound to steer by."""
@@ -39,7 +71,7 @@ class Breeder(Selection):
     def _from_prototypes(self) -> Floats:
         """The space's prototypes, whole and cut down to their most telling changes."""
         prototypes = self.population.problem.space.prototypes(self.rows)
-        sizes = np.array([2, 3, 5, 8, prototypes.shape[2]])
+        sizes = np.array([*_PROTOTYPE_SIZES, prototypes.shape[2]])
         copies = np.repeat(prototypes, len(sizes), axis=1)
         return self._trim(copies, np.tile(sizes, prototypes.shape[1])[:, None], "prototypes")
 
@@ -50,14 +82,13 @@ class Breeder(Selection):
             genes = self._trim(genes, problem.space.most_changes, "most")
         children = Candidates.of(self.rows, genes)
         fixed, sliding = problem.cost.parts(children)
-        share = 1 - 0.3 * self.random.uniform("share", genes.shape[1]).reshape(-1) ** 2
+        share = 1 - _UNDERCUT * self.random.uniform("share", genes.shape[1]).reshape(-1) ** 2
         with np.errstate(divide="ignore", invalid="ignore"):
             room = (self.bound[children.owner] - fixed) / sliding
-        # Shrunk to a sliver, a child keeps too little of what made it promising.
-        over = np.flatnonzero((room <= 1) & (room > 0.2))
+        over = np.flatnonzero((room <= 1) & (room > _SLIVER))
         origin = problem.space.origin[children.owner[over]]
         children.genes[over] = slide(children.genes[over], origin, (room * share)[over, None])
-        return Candidates(children.owner, children.genes)[room > 0.2]
+        return Candidates(children.owner, children.genes)[room > _SLIVER]
 
     @cached_property
     def _origin(self) -> Floats:
@@ -70,10 +101,10 @@ class Breeder(Selection):
         members = self.members
         base = np.where(np.arange(count) % 4 < 2, self.rows[:, None], self.pick(self.hopeful, "base", count))
         singles = self.singles[:, np.arange(count) % 2]
-        shuffled = (np.arange(SINGLES) + 1) * self.random.factor("order", 3, count, SINGLES)
+        shuffled = (np.arange(SINGLES) + 1) * self.random.factor("order", _ORDER_NOISE, count, SINGLES)
         singles = np.take_along_axis(singles, shuffled.argsort(axis=2), axis=2)
         genes, reached = members.genes[base], members.progress[base]
-        needed = 1.2 * self.random.factor("needed", 1.35, count)
+        needed = _OVERSHOOT * self.random.factor("needed", _NEED_NOISE, count)
         for single in np.moveaxis(singles, 2, 0):
             short = np.nonzero(reached < needed)
             if not len(short[0]):
@@ -86,36 +117,40 @@ class Breeder(Selection):
 
     def _cross(self, count: int) -> Floats:
         """Each gene from either of two parents, a change being favoured over none."""
-        mother = self.members.genes[self.parents("mother", count, 0.6)]
-        father = self.members.genes[self.parents("father", count, 0.3)[:, ::-1]]
+        mother = self.members.genes[self._parents("mother", count)]
+        father = self.members.genes[self._parents("father", count)[:, ::-1]]
         draw = self.random.uniform("cross", *mother.shape[1:])
-        from_father = np.where(np.isnan(mother), draw < 0.8, draw < np.where(np.isnan(father), 0.2, 0.5))
+        from_father = np.where(
+            np.isnan(mother), draw < _INHERIT_CHANGE, draw < np.where(np.isnan(father), _INHERIT_KEEP, 0.5)
+        )
         return np.where(from_father, father, mother)
 
     # Mutation
 
     def _rescale(self, count: int) -> Floats:
         """Stretch or shrink all changes to where a straight line would meet the cut-off."""
-        parents = self.parents("rescaled", count, 0.4)
-        factor = self.random.factor("rescale", 1.3, count) / np.clip(self.members.progress[parents], 0.2, 5)
+        parents = self._parents("rescaled", count)
+        factor = self.random.factor("rescale", _RESCALE_NOISE, count) / np.clip(
+            self.members.progress[parents], *_LINEAR_PROGRESS
+        )
         return slide(self.members.genes[parents], self._origin, factor[..., None])
 
     def _jiggle(self, count: int) -> Floats:
         """Trade some of one change for more of another."""
-        genes = self.members.genes[self.parents("jiggled", count, 0.75)]
+        genes = self.members.genes[self._parents("jiggled", count)]
         reach = self.random.uniform("reach", count, 1)
-        return slide(genes, self._origin, self.random.factor("jiggle", 3, *genes.shape[1:]) ** reach)
+        return slide(genes, self._origin, self.random.factor("jiggle", _JIGGLE, *genes.shape[1:]) ** reach)
 
     def _revert(self, count: int) -> Floats:
         """Undo a change, or up to two thirds of many."""
-        parents = self.parents("reverted", count, 1)
+        parents = self._parents("reverted", count)
         size = self.members.size[parents]
-        kept = np.minimum(size - 1, np.ceil(size * (1 - self.random.uniform("undo", count) * 2 / 3)))
+        kept = np.minimum(size - 1, np.ceil(size * (1 - self.random.uniform("undo", count) * _MOST_UNDONE)))
         return self._trim(self.members.genes[parents], kept[..., None], "revert")
 
     def _exchange(self, count: int) -> Floats:
         """Put a helpful single change in place of one of a parent's."""
-        parents = self.parents("exchanged", count, 0.5)
+        parents = self._parents("exchanged", count)
         genes = self._trim(self.members.genes[parents], self.members.size[parents, None] - 1, "exchange")
         pools = (self.pick(self.singles[:, pool], "exchanged for", count) for pool in (0, 1))
         added = self.members.genes[np.where(np.arange(count) % 2, *pools)]
@@ -123,12 +158,12 @@ class Breeder(Selection):
 
     def _retune(self, count: int) -> Floats:
         """Give one of a parent's changes another value."""
-        genes = self.members.genes[self.parents("retuned", count, 0.5)]
+        genes = self.members.genes[self._parents("retuned", count)]
         feature = np.where(np.isnan(genes), -1, self.random.uniform("retune", *genes.shape[1:])).argmax(
             axis=2
         )
         first, end = (np.searchsorted(self.moves.feature, feature, side) for side in ("left", "right"))
-        onward = self.random.uniform("value", count) ** 1.5 * (end - first)
+        onward = self.random.uniform("value", count) ** _EARLY_MOVES * (end - first)
         move = np.minimum(first + onward, end - 1).astype(int)
         value = np.take_along_axis(self.moves.value[self.rows], move, axis=1)
         np.put_along_axis(genes, feature[..., None], np.where(end > first, value, KEEP)[..., None], axis=2)
@@ -155,7 +190,7 @@ class Breeder(Selection):
 
     def _trim(self, genes: Floats, kept: Ints | Floats | int, purpose: str) -> Floats:
         """Keep that many changes, more often those that do much alone."""
-        merit = self.worth**0.5 * self.random.factor(purpose, 4, *genes.shape[1:])
+        merit = np.sqrt(self.worth) * self.random.factor(purpose, _MERIT_NOISE, *genes.shape[1:])
         place = np.where(np.isnan(genes), np.inf, -merit).argsort(axis=2).argsort(axis=2)
         return np.where(place < kept, genes, KEEP)
 

@@ -10,6 +10,11 @@ from elsewise.search.candidates import KEEP, Candidates
 from elsewise.search.problem import Evaluations, Problem
 from elsewise.search.randomness import Keys
 
+# Progress is clipped, since a row that starts by the cut-off would make any change look enormous.
+_PROGRESS_RANGE = -1, 20
+# So many times the wanted number of members are looked at to find ones that change different features.
+_VARIETY = 4
+
 
 @dataclass(frozen=True)
 class Members:
@@ -80,7 +85,7 @@ class Population:
 
     def top(self, rank: Floats, rows: Ints, count: int, *, varied: bool = False) -> Ints:
         """Rows x `count` members of lowest finite rank; if `varied`, each changes other features."""
-        spare = 4 * count if varied else count
+        spare = _VARIETY * count if varied else count
         slots = np.concatenate([self._slots[rows], np.repeat(rows[:, None], spare, axis=1)], axis=1)
         top = np.take_along_axis(slots, np.argsort(rank[slots], axis=1, kind="stable")[:, :spare], axis=1)
         useless = np.isinf(rank[top])
@@ -105,7 +110,7 @@ class Population:
         # A row that starts exactly on the cut-off still has some way to go.
         start = np.minimum(self.problem.own.slack[candidates.owner], -np.finfo(float).tiny)
         with np.errstate(over="ignore", invalid="ignore"):
-            progress = np.clip(np.nan_to_num(1 - evaluations.slack / start, nan=-1), -1, 20)
+            progress = np.clip(np.nan_to_num(1 - evaluations.slack / start, nan=-1), *_PROGRESS_RANGE)
         return Members(
             owner=candidates.owner,
             genes=candidates.genes,

@@ -9,8 +9,14 @@ from elsewise.arrays import Floats, Ints
 from elsewise.search.population import Members, Population
 from elsewise.search.randomness import RandomStreams
 
+# The sizes of the pools. They are small because a row has only a few generations.
 _ELITE, _HOPEFUL, SINGLES = 4, 10, 12
+# Shares of the best cost, the most fruitful first: a parent must leave enough to pay for one more move.
 TIERS = (0.7, 0.9, 0.45, 0.8, 0.97, 0.2, 0.6)
+# With no answer yet, progress is raised to this power, so that getting far all but outranks being cheap.
+_URGENCY = 8
+# Shrinking cannot save a parent that costs this many times the best answer.
+_HOPELESS = 2
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,8 @@ class Selection:
     def hopeful(self) -> Ints:
         """Invalid members that are cheap for how far they get. With no answer yet, far matters more."""
         members, bound = self.members, self.bound[self.members.owner]
-        rank = self._price / np.where(np.isinf(bound), np.clip(members.progress, 1e-9, 1) ** 8, 1)
-        rank[members.valid | (members.cost >= 2 * bound)] = np.inf
+        rank = self._price / np.where(np.isinf(bound), np.clip(members.progress, 1e-9, 1) ** _URGENCY, 1)
+        rank[members.valid | (members.cost >= _HOPELESS * bound)] = np.inf
         return self.population.top(rank, self.rows, _HOPEFUL, varied=True)
 
     @cached_property

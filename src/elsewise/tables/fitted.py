@@ -17,8 +17,9 @@ from elsewise.tables.data.distributions import distribution
 from elsewise.tables.data.neighbours import Neighbours
 from elsewise.tables.data.pairs import Pairs
 from elsewise.tables.data.schema import Schema
-from elsewise.tables.models.adapters import Adapter, adapt
+from elsewise.tables.models.adapters import adapt
 from elsewise.tables.models.fast_path import FastPath, fast_path_through
+from elsewise.tables.models.inputs import columns_of, encoded_by
 from elsewise.tables.models.model import Model
 from elsewise.tables.policy import Policy
 
@@ -61,9 +62,9 @@ def fit(model: Any, table: Any, policy: Policy, seed: int, classes: Sequence[Any
     given, container = to_pandas(table, "reference data")
     _check_size(given)
     adapter, kept = adapt(model), kept_rows(len(given), seed)
-    columns = _model_columns(adapter, given)
+    columns = _model_columns(model, given)
     data = given[columns].take(kept).reset_index(drop=True)
-    encoded = {columns[c] if isinstance(c, int) and c not in columns else c for c in adapter.encoded}
+    encoded = {columns[c] if isinstance(c, int) and c not in columns else c for c in encoded_by(model)}
     schema = Schema.infer(data, policy, encoded, given.columns.difference(columns, sort=False))
     if not schema.searched:
         raise ElsewiseError(f"None of the columns {listed(columns)} holds numbers or categories to change.")
@@ -102,13 +103,13 @@ def _check_size(data: pd.DataFrame) -> None:
         raise ElsewiseError(f"The data has {len(data.columns):,} columns, and the limit is {MOST_COLUMNS:,}.")
 
 
-def _model_columns(adapter: Adapter, data: pd.DataFrame) -> list[Hashable]:
+def _model_columns(model: Any, data: pd.DataFrame) -> list[Hashable]:
     """The columns that the model was fitted on, in its order, if it says and the data has them."""
     # LightGBM writes a space in a name as an underscore.
     known = {str(name).replace(" ", "_"): name for name in data.columns} | {
         str(name): name for name in data.columns
     }
-    wanted = [] if adapter.columns is None else [str(name) for name in adapter.columns]
+    wanted = [str(name) for name in columns_of(model) or ()]
     return [known[name] for name in wanted] if wanted and set(wanted) <= set(known) else list(data.columns)
 
 

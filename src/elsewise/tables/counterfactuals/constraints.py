@@ -16,8 +16,8 @@ from elsewise.tables.data.features import Category, Number, key, keyed
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.policy import Link, Policy
 
-_FINE_GRID = 128
-_EVEN_POINTS = 32
+# Up to so many allowed values are all probed. Of more, the data's quantiles and some evenly spaced ones are.
+_FINE_GRID, _EVEN_POINTS = 128, 32
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,16 @@ from elsewise.tables.counterfactuals.constraints import Constraints
 from elsewise.tables.data.features import MISSING
 from elsewise.tables.data.neighbours import Neighbours
 
+# Near prototypes give cheap answers, and sure ones give some answer where those fail.
 _NEAR_PROTOTYPES, _SURE_PROTOTYPES = 4, 2
+# A power above 1 puts a feature's steps closer together near the row, where cheap answers lie.
+_NEAR_STEPS = 1.7
+# So many imagined average rows keep one lucky row from ranking its category first.
+_PRIOR_ROWS = 5
+# The second generation tries this many times the categories of the first, and the third tries the rest.
+_MORE_CATEGORIES = 8
+# With no reference row at the goal, the closest twentieth still show the way.
+_CLOSEST = 20
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class Proposals:
         """Steps along each feature's grid to both ends, closer together near the row."""
         coarse_grid, start = self._constraints.coarse_grid[features], own[:, features, None]
         top = coarse_grid.shape[1] - 1
-        shares = (np.concatenate([np.arange(count) + 1, np.arange(count) + 0.5]) / count) ** 1.7
+        shares = (np.concatenate([np.arange(count) + 1, np.arange(count) + 0.5]) / count) ** _NEAR_STEPS
         placed = np.isfinite(start)
         above = np.where(placed, (coarse_grid <= start).sum(axis=2, keepdims=True), top // 2)
         below = np.where(placed, (coarse_grid < start).sum(axis=2, keepdims=True) - 1, top // 2)
@@ -91,7 +100,9 @@ class Proposals:
         kinds, kind = np.unique(side, return_inverse=True)
         values = np.array([self._promising(each).categories[feature][:most] for each in kinds])[kind]
         place = np.arange(values.shape[1])
-        return Moves(np.full(len(place), feature), values, (place >= first) * 1 + (place >= 8 * first))
+        return Moves(
+            np.full(len(place), feature), values, (place >= first) * 1 + (place >= _MORE_CATEGORIES * first)
+        )
 
     def _promising(self, side: int) -> Promising:
         if side not in self._proposals:
@@ -99,8 +110,7 @@ class Proposals:
             slack = self._goal.slack(sides, self._outputs)
             valid = np.flatnonzero(self._goal.met(sides, self._outputs))
             scored, constraints = ~np.isnan(slack), self._constraints
-            # With no reference row at the goal, those closest to it still show the way.
-            valid = valid if len(valid) else np.argsort(-slack, kind="stable")[: len(slack) // 20 + 1]
+            valid = valid if len(valid) else np.argsort(-slack, kind="stable")[: len(slack) // _CLOSEST + 1]
             categories = {
                 feature: self._ranked(feature, slack, scored)
                 for feature in np.flatnonzero(constraints.movable & ~constraints.ordered).tolist()
@@ -113,7 +123,8 @@ class Proposals:
         place = np.searchsorted(levels, positions) % len(levels)
         known = levels[place] == positions
         lift = np.bincount(place[known], (slack[scored] - slack[scored].mean())[known], len(levels))
-        # The few extra rows in the divisor keep one lucky row from ranking its category first.
         return levels[
-            np.argsort(-lift / (np.bincount(place[known], minlength=len(levels)) + 5), kind="stable")
+            np.argsort(
+                -lift / (np.bincount(place[known], minlength=len(levels)) + _PRIOR_ROWS), kind="stable"
+            )
         ]

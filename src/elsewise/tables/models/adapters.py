@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 from elsewise.errors import ElsewiseError, listed
 from elsewise.eval_mode import eval_mode
 from elsewise.frames import to_pandas
+from elsewise.tables.models.inputs import steps_of
 
 # For these, `predict` is the largest probability. Anything else may bring a cut-off and is asked.
 _PLAIN_DECIDERS = (
@@ -40,9 +41,6 @@ class Adapter:
     """The scores are no probabilities, whatever their range."""
     logits: bool = False
     """Class scores that are no probabilities become so through a softmax."""
-    columns: Sequence[Hashable] | None = None
-    encoded: Sequence[Hashable] = ()
-    """The columns, by name or place, that the model treats as categories."""
     picklable: bool = True
     halves: tuple[Any, Callable[[Any], Any]] | None = None
     """For a pipeline that begins with a ColumnTransformer: that step, and `score` from there on."""
@@ -84,8 +82,6 @@ def _estimator(model: Any) -> Adapter:
         classes=[-1, 1] if detector else None if classes is None else np.asarray(classes).tolist(),
         cutoff=float(cutoff) if isinstance(cutoff, float | np.floating) else None,
         margins=method != "predict_proba",
-        columns=getattr(model, "feature_names_in_", None),
-        encoded=_encoded(steps_of(model)[0]),
         halves=None if asked else _halves(model, method),
     )
 
@@ -99,27 +95,6 @@ def _halves(model: Any, method: str) -> tuple[Any, Callable[[Any], Any]] | None:
     return model[0], getattr(model[1:] if len(model) > 2 else model[-1], method)
 
 
-def steps_of(model: Any) -> list[Any]:
-    """The estimators inside a pipeline or a parameter search, in order."""
-    model = getattr(model, "best_estimator_", model)
-    return (
-        [inner for _, step in model.steps for inner in steps_of(step)] if hasattr(model, "steps") else [model]
-    )
-
-
-def _encoded(first: Any) -> list[Hashable]:
-    if getattr(first, "is_categorical_", None) is not None:
-        return list(np.flatnonzero(first.is_categorical_).tolist())
-    encoded: list[Hashable] = []
-    for _, transformer, columns in getattr(first, "transformers_", ()):
-        if any(hasattr(step, "categories_") for step in steps_of(transformer)) and not isinstance(
-            columns, slice
-        ):
-            chosen = np.atleast_1d(np.asarray(columns))
-            encoded += (np.flatnonzero(chosen) if chosen.dtype == bool else chosen).tolist()
-    return encoded
-
-
 def _xgboost(booster: Any) -> Adapter:
     objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
     # A booster that stopped early keeps its later trees, and its estimator leaves them out.
@@ -130,7 +105,7 @@ def _xgboost(booster: Any) -> Adapter:
         raw = booster.predict(matrix, iteration_range=trees, output_margin=objective == "multi:softmax")
         return np.column_stack([1 - raw, raw]) if objective == "binary:logistic" else raw
 
-    return Adapter(score, columns=booster.feature_names)
+    return Adapter(score)
 
 
 def _lightgbm(booster: Any) -> Adapter:
@@ -138,7 +113,7 @@ def _lightgbm(booster: Any) -> Adapter:
         raw = booster.predict(table)
         return np.column_stack([1 - raw, raw]) if booster.params.get("objective") == "binary" else raw
 
-    return Adapter(score, columns=booster.feature_name())
+    return Adapter(score)
 
 
 def _catboost(model: Any) -> Adapter:
@@ -151,8 +126,6 @@ def _catboost(model: Any) -> Adapter:
         classes=classes,
         cutoff=None if cutoff == 0.5 else cutoff,
         margins=not classes,
-        columns=model.feature_names_,
-        encoded=model.get_cat_feature_indices(),
     )
 
 

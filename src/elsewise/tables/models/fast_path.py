@@ -23,7 +23,7 @@ from elsewise.search.candidates import Candidates, Cells
 from elsewise.tables.data.decoding import Decoder
 from elsewise.tables.data.features import Category, Number
 from elsewise.tables.data.schema import Schema
-from elsewise.tables.models.adapters import steps_of
+from elsewise.tables.models.inputs import steps_of
 
 # Each of these encodes a column without regard to the others, so a table of its categories says it all.
 _COLUMNWISE = ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder", "SimpleImputer")

@@ -1,16 +1,14 @@
-"""What a model remembers of its training table, which tells us how to read a file for it.
+"""What a model remembers of its training table: its columns, and which of them hold categories.
 
 A file alone cannot say whether 1 is the number or the text, and an encoder would ignore the wrong one.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
-
-from elsewise.app.files.tables import Expected
-from elsewise.tables.models.adapters import adapt
 
 # What boosters call the columns of an array.
 _NUMBERED = re.compile(r"(Column_|f)?\d+")
@@ -19,7 +17,7 @@ _NUMBERS, _TEXT = pd.Series([0.0]), pd.Series([""])
 Known = dict[Any, pd.Series]
 
 
-def expected_by(model: Any) -> Expected:
+def expected_by(model: Any) -> dict[Any, pd.Series | None]:
     """The model's columns, with what it knows of their values. Empty if it knows no names.
 
     Values of dtype `category` mean that the model needs that very dtype.
@@ -31,11 +29,43 @@ def expected_by(model: Any) -> Expected:
     return {name: known.get(name) for name in names}
 
 
+def columns_of(model: Any) -> list[Any] | None:
+    """The names of the columns that it was fitted on, in order, if it kept them."""
+    for attribute in ("feature_names_", "feature_names_in_", "feature_names", "feature_name"):
+        if (names := getattr(model, attribute, None)) is not None:
+            return list(names() if callable(names) else names)
+    return None
+
+
+def steps_of(model: Any) -> list[Any]:
+    """The estimators inside a pipeline or a parameter search, in order."""
+    model = getattr(model, "best_estimator_", model)
+    return (
+        [inner for _, step in model.steps for inner in steps_of(step)] if hasattr(model, "steps") else [model]
+    )
+
+
+def encoded_by(model: Any) -> list[Hashable]:
+    """The columns, by name or place, that the model treats as categories."""
+    if hasattr(first := steps_of(model)[0], "get_cat_feature_indices") and first is model:
+        return list(model.get_cat_feature_indices())
+    if getattr(first, "is_categorical_", None) is not None:
+        return list(np.flatnonzero(first.is_categorical_).tolist())
+    encoded: list[Hashable] = []
+    for _, transformer, columns in getattr(first, "transformers_", ()):
+        if any(hasattr(step, "categories_") for step in steps_of(transformer)) and not isinstance(
+            columns, slice
+        ):
+            chosen = np.atleast_1d(np.asarray(columns))
+            encoded += (np.flatnonzero(chosen) if chosen.dtype == bool else chosen).tolist()
+    return encoded
+
+
 def _names(model: Any) -> list[Any]:
     if hasattr(model, "get_inputs"):
         inputs = model.get_inputs()
         return [each.name for each in inputs] if len(inputs) > 1 else []
-    columns = adapt(model).columns if model is not None else None
+    columns = columns_of(model)
     return [] if columns is None or all(map(_NUMBERED.fullmatch, map(str, columns))) else list(columns)
 
 

@@ -275,6 +275,6 @@ def test_a_pipeline_gives_the_same_answers_as_a_function_that_calls_it(data, lab
     rows = data[:30].assign(region=["abroad", *data["region"][1:30]], debt=[*data["debt"][:29], np.nan])
     direct = ew.TableExplainer(model, data)
     wrapped = ew.TableExplainer(lambda rows: model.predict_proba(rows), data, classes=model.classes_)
-    assert (direct._reference.shortcut is not None) == short
+    assert (direct.fitted.fast_path is not None) == short
     for some in rows, data[:30]:
         assert list(direct.explain(some, count=2)) == list(wrapped.explain(some, count=2))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import elsewise as ew
 
-from .generated import CATEGORIES, DATES, NUMBERS, as_numbers, model_for, tables
+from ..generated import CATEGORIES, DATES, NUMBERS, as_numbers, model_for, tables
 
 LISTS = ["freeze", "increase", "decrease", "allow_missing", "free"]
 ORDERED = ["freeze", "increase", "decrease"]

@@ -20,7 +20,7 @@ from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 from skimage.segmentation import slic
 
 import elsewise as ew
-from elsewise.images.fills import FILLS, hide
+from elsewise.images.models.occlusion import FILLS, hide
 
 MOST_AREA, PASSES, TRAINING = 0.5, 300, 1600
 STEPS = np.arange(0.01, MOST_AREA + 0.005, 0.01)
@@ -63,7 +63,7 @@ def by_grad_cam(cnn, vision, pixels: np.ndarray) -> list:
 
 def by_lime(cnn, vision, pixels: np.ndarray) -> list:
     def probabilities(batch):
-        return vision.classifier.probabilities([Image.fromarray(one) for one in batch])
+        return vision.state.classifier.probabilities([Image.fromarray(one) for one in batch])
 
     lime = LimeImageExplainer(random_state=0).explain_instance(
         pixels,

@@ -14,9 +14,9 @@ import torch
 from torch import nn
 
 import elsewise as ew
-from elsewise.images.listing import list_images
-from elsewise.images.preprocessing import Preprocess
-from elsewise.images.preprocessing import batches as batches_of
+from elsewise.images.data.inventory import list_images
+from elsewise.images.data.preprocessing import Preprocess
+from elsewise.images.data.preprocessing import batches as batches_of
 
 PREPROCESS = Preprocess(128)
 BLOCK_5 = 24

@@ -9,16 +9,16 @@ from sklearn.preprocessing import StandardScaler
 
 import elsewise as ew
 from elsewise.images.contours import Contours
-from elsewise.images.reading import read
+from elsewise.images.data.files import read
 from elsewise.images.training import prune
-from elsewise.images.tuned import pooled
+from elsewise.images.training.network import pooled
 
 TURNED, CONTROL_IMAGES = 200, 1500
 
 
 def control(vision, maps, args, seed):
     """Held-out accuracy of a linear head on 2n, 3n, ... up to 128 random maps of the untuned network."""
-    measured, random = vision.measured, np.random.default_rng(seed)
+    measured, random = vision.state.measured, np.random.default_rng(seed)
     fit, held_out = random.permutation(measured.parts.fit)[:CONTROL_IMAGES], measured.parts.held_out
     rows, features = np.concatenate([fit, held_out]), vgg16(args.cache).features
     untuned = torch.nn.Sequential(features[0], Remembered(features[1:-1], args.cache / "vgg16-block-5"))

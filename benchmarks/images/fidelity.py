@@ -8,7 +8,7 @@ from common import PREPROCESS, arguments, batches, someone_elses_cnn
 from sklearn.tree import DecisionTreeClassifier
 
 import elsewise as ew
-from elsewise.images.discovery import overlap
+from elsewise.images.concepts.discovery import overlap
 
 
 def eric(norms, decisions, held_out):
@@ -25,7 +25,7 @@ def eric(norms, decisions, held_out):
 
 def most_overlap(vision, rules, maps):
     """The largest mean IoU of two concepts in the rules, before sharpening."""
-    masks = vision.gauge.readout.masks(vision.gauge.readout(maps))
+    masks = vision.state.extractor.projection.masks(vision.state.extractor.projection(maps))
     used = [at for at, concept in enumerate(vision.concepts) if concept.id in rules.subjects]
     return max((overlap(masks[:, one], masks[:, other]) for one, other in combinations(used, 2)), default=0)
 
@@ -40,8 +40,8 @@ def main():
             vision = ew.ImageExplainer(
                 model, paths, preprocess=PREPROCESS, classes=classes, groups=groups, layer="maps", seed=seed
             )
-            rules, held_out = vision.rules(max_depth=3, evidence=False), vision.measured.parts.held_out
-            baseline = eric(norms, vision.measured.probabilities.argmax(1), held_out)
+            rules, held_out = vision.rules(max_depth=3, evidence=False), vision.state.measured.parts.held_out
+            baseline = eric(norms, vision.state.measured.probabilities.argmax(1), held_out)
             likeness = min(concept.likeness for concept in vision.concepts)
             results.append(
                 [

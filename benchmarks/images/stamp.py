@@ -4,7 +4,7 @@ import numpy as np
 from common import PREPROCESS, arguments, folder_of, labelled, someone_elses_cnn, vgg16
 
 import elsewise as ew
-from elsewise.images.reading import read
+from elsewise.images.data.files import read
 
 SIDE, IMAGES, CHECKED = 14, 200, 8
 
@@ -59,7 +59,7 @@ def ignored(model, paths, classes, seed):
         for path, mark in zip(drawn, marked, strict=True)
     ]
     vision = ew.ImageExplainer(model, images, preprocess=PREPROCESS, classes=classes, layer="maps", seed=seed)
-    rules, table = vision.rules(evidence=False), vision.measured.table
+    rules, table = vision.rules(evidence=False), vision.state.measured.table
     follows = max(np.corrcoef(table[f"{concept}_amount"], marked)[0, 1] for concept in rules.subjects)
     flips = np.mean(vision.predict(images) != vision.predict(list(drawn))) / marked.mean()
     print(

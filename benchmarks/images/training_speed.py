@@ -41,7 +41,7 @@ def at_defaults(paths, targets, seed):
 
 def never_stopping(paths, targets, seed):
     """Every epoch is run, also when validation has stopped improving."""
-    with patch("elsewise.images.trainer.Score.clearly_beats", return_value=True):
+    with patch("elsewise.images.training.loop.Validation.clearly_beats", return_value=True):
         return at_defaults(paths, targets, seed)
 
 

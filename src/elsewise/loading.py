@@ -8,7 +8,7 @@ from elsewise import store
 from elsewise.errors import ElsewiseError, as_bad_input, listed
 
 # Each module has `restore(saved, **given)`. They load on demand, because the image half needs torch.
-_RESTORERS = {"table": "tables.explainer", "images": "images.saving", "network": "images.saving"}
+_RESTORERS = {"table": "tables.explainer", "images": "images.explainer", "network": "images.explainer"}
 
 
 def load(folder: store.AnyPath, *, model: Any = None, preprocess: Any = None, policy: Any = None) -> Any:

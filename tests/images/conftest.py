@@ -17,7 +17,7 @@ def one_thread():
 
 @pytest.fixture(autouse=True)
 def few_refining_steps(monkeypatch):
-    monkeypatch.setattr("elsewise.images.refining._STEPS", 60)
+    monkeypatch.setattr("elsewise.images.concepts.refinement._STEPS", 60)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from elsewise.images.preprocessing import Preprocess
+from elsewise.images.data.preprocessing import Preprocess
 
 SIZE, MARK = 64, 7
 CLASSES = ["clean", "marked"]

@@ -12,8 +12,8 @@ import torch
 from PIL import Image
 
 import elsewise as ew
-from elsewise.images.discovery import overlap
-from elsewise.images.hiding import elsewhere, measure_hiding
+from elsewise.images.concepts.discovery import overlap
+from elsewise.images.models.occlusion import elsewhere, measure_hiding
 
 from . import planted
 
@@ -46,7 +46,7 @@ def test_threads_do_not_get_each_others_maps(vision, paths):
 
 
 def test_measuring_again_gives_the_table_that_the_evidence_came_from(vision):
-    table = vision.measured.table.iloc[vision.measured.parts.held_out]
+    table = vision.state.measured.table.iloc[vision.state.measured.parts.held_out]
     again = vision.measure(vision.held_out)
     assert list(again.index) == list(map(str, vision.held_out))
     assert np.allclose(again, table, atol=1e-4)
@@ -56,10 +56,10 @@ def test_measuring_again_gives_the_table_that_the_evidence_came_from(vision):
 def test_held_out_pictures_play_no_part_in_the_concepts(explain, paths):
     pictures = [Image.open(path) for path in paths[:40]]
     first = explain(images=pictures)
-    for row in first.measured.parts.held_out:
+    for row in first.state.measured.parts.held_out:
         pictures[row] = planted.scene(500 + row, [(planted.GREEN, 5, 5, 40)])
     second = explain(images=pictures)
-    assert torch.equal(first.gauge.readout.weights, second.gauge.readout.weights)
+    assert torch.equal(first.state.extractor.projection.weights, second.state.extractor.projection.weights)
     assert first.concepts == second.concepts
 
 
@@ -98,12 +98,14 @@ def test_refining_gains_fidelity_while_concepts_stay_themselves_and_apart(vision
     model.head.weight.data[1], model.head.bias.data[0] = torch.tensor([20.0, 0, -30, 300, -200]), 0
     refined, plain = explain(model, pictures), explain(model, pictures, refine=False)
     assert refined.rules(evidence=False).fidelity > plain.rules(evidence=False).fidelity
-    layer = vision.classifier.run(
+    layer = vision.state.classifier.run(
         torch.stack([planted.PREPROCESS(planted.random_scene(s, s % 2)) for s in range(900, 960)])
     )[0]
-    after, before = (each.gauge.readout(layer).movedim(1, 0).flatten(1) for each in (refined, plain))
+    after, before = (
+        each.state.extractor.projection(layer).movedim(1, 0).flatten(1) for each in (refined, plain)
+    )
     assert np.corrcoef(after, before)[: len(after), len(after) :].max(axis=1).min() >= 0.9
-    masks = refined.gauge.readout.masks(refined.gauge.readout(layer))
+    masks = refined.state.extractor.projection.masks(refined.state.extractor.projection(layer))
     assert max(overlap(masks[:, i], masks[:, j]) for i, j in combinations(range(len(after)), 2)) <= 0.5
 
 
@@ -117,8 +119,8 @@ def test_hiding_the_cause_moves_the_cnn_and_a_random_region_does_not(rules):
 def test_a_companion_of_the_cause_is_flagged(vision):
     pictures = [planted.random_scene(seed, marked=True, companion=True) for seed in range(12)]
     cases = [(planted.PREPROCESS(each), (np.asarray(each) == planted.GREEN).all(axis=2)) for each in pictures]
-    before = vision.classifier.probabilities(pictures)
-    hiding = measure_hiding(vision.classifier, cases, before, 1, np.random.default_rng(0))
+    before = vision.state.classifier.probabilities(pictures)
+    hiding = measure_hiding(vision.state.classifier, cases, before, 1, np.random.default_rng(0))
     assert hiding.only_correlates
     assert hiding.effect == pytest.approx(0, abs=1e-6)
 
@@ -178,14 +180,14 @@ def test_memory_stays_flat_in_a_loop(vision, paths):
 
 
 def test_only_a_bounded_sample_of_maps_is_kept_and_each_picture_runs_once(explain, paths, monkeypatch):
-    monkeypatch.setattr("elsewise.images.fitting._SAMPLE_IMAGES", 20)
-    monkeypatch.setattr("elsewise.images.discovery._TRIALS", 0)
+    monkeypatch.setattr("elsewise.images.fit._SAMPLE_IMAGES", 20)
+    monkeypatch.setattr("elsewise.images.concepts.discovery._TRIALS", 0)
     model, rows = planted.RedDetector(), []
     model.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
     vision = explain(model, paths)
     assert 20 in rows
     assert len(paths) <= sum(rows) <= len(paths) + 12
-    assert np.allclose(vision.measured.table, vision.measure(paths), atol=0.05)
+    assert np.allclose(vision.state.measured.table, vision.measure(paths), atol=0.05)
 
 
 @pytest.mark.parametrize(

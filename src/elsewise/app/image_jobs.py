@@ -101,7 +101,7 @@ def preprocessing(options: ImageOptions, model: Any) -> Any:
     if options.size is None:
         raise ElsewiseError("--mean and --std need --size, the side of the network's input. Add it.")
     require_extra("vision")
-    from elsewise.images.preprocessing import Preprocess
+    from elsewise.images.data.preprocessing import Preprocess
 
     own = getattr(model, "pretrained_cfg", None) or {}
     given = {"mean": several(options.mean) or own.get("mean"), "std": several(options.std) or own.get("std")}

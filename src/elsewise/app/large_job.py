@@ -70,10 +70,10 @@ def inputs_of(setup: Setup, explainer: Any, queue: Queue, options: Mapping[str, 
         scores = explainer.fitted.model.sample_outputs(explainer.outcome()).scores
     else:
         digests |= {
-            "reference": _digest(explainer.measured.sources),
+            "reference": _digest(explainer.state.measured.sources),
             "names": _digest([setup.concepts.names]),
         }
-        scores = explainer.measured.probabilities
+        scores = explainer.state.measured.probabilities
     settings = {
         **options,
         **asdict(setup.files),

@@ -17,7 +17,7 @@ from elsewise.report.page import data_url
 
 def image_route(explainer: Any, threshold: float | None, answer: Answer) -> Callable[..., Any]:
     """The handler."""
-    from elsewise.images.reading import UnreadableError, read
+    from elsewise.images.data.files import UnreadableError, read
 
     def explained(content: bytes, target: str | None) -> str:
         with TemporaryDirectory() as folder:

@@ -1,0 +1,1 @@
+"""Image files, their labels, splits and geometry, up to the network's input."""

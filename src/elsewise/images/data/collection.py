@@ -1,0 +1,121 @@
+"""A set of readable images, each opened once to see what it is."""
+
+import hashlib
+import warnings
+from collections.abc import Collection as Values
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+from elsewise.arrays import Bools, Ints
+from elsewise.errors import ElsewiseError
+from elsewise.images.data.chunks import ahead, in_chunks
+from elsewise.images.data.duplicates import find_families, grey_thumbnail
+from elsewise.images.data.files import UnreadableError
+from elsewise.images.data.inventory import Inventory
+from elsewise.images.data.sources import Item, Source, content, name_of, shown
+
+Fingerprint: TypeAlias = tuple[str, tuple[int, int]]
+"""A picture's digest and its size."""
+
+_SCANNED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Images that were all opened once. Images of one family stay on one side of every split."""
+
+    sources: Sequence[Source]
+    labels: Sequence[Any]
+    """None where an image has no label."""
+    families: Ints
+    marks: Sequence[tuple[str, ...]]
+    """Digests of each image's pixels and of its group, which survive a move or a copy."""
+    fingerprints: Sequence[Fingerprint | None]
+    """None for a tensor, which its picture does not determine."""
+    skipped: Mapping[str, str]
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence about the skipped files, if there are any."""
+        causes = [f"{name_of(source, short=True)} ({cause})" for source, cause in self.skipped.items()]
+        more = f" and {len(causes) - 10} more" if len(causes) > 10 else ""
+        return (
+            [f"Skipped {len(causes)} unreadable image(s): {', '.join(causes[:10])}{more}."] if causes else []
+        )
+
+    def related_to(self, marks: Values[str]) -> Bools:
+        """The images that carry one of these marks, and the rest of their families."""
+        marked = np.array([any(mark in marks for mark in own) for own in self.marks])
+        return np.isin(self.families, self.families[marked])
+
+
+@dataclass(frozen=True)
+class _Scan:
+    digest: str
+    fingerprint: Fingerprint | None
+    thumbnail: Ints
+    label: Any
+
+
+def survey(listing: Inventory, n_jobs: int = 1) -> Collection:
+    """Open every image once, to drop the unreadable ones and to find copies before any split."""
+    scans: dict[int, _Scan] = {}
+    skipped = {}
+    chunks = in_chunks(_scans, None, listing.sources, "Checking images", n_jobs, _SCANNED_AT_ONCE)
+    for row, scan in enumerate(chain.from_iterable(chunks)):
+        if isinstance(scan, UnreadableError):
+            skipped[name_of(listing.sources[row], row)] = scan.cause
+        else:
+            scans[row] = scan
+    _announce(skipped, len(scans))
+    groups = listing.groups or [None] * len(listing.sources)
+    marks = [
+        (scan.digest,) if groups[row] is None else (scan.digest, _digest(f"group {groups[row]}".encode()))
+        for row, scan in scans.items()
+    ]
+    return Collection(
+        sources=[listing.sources[row] for row in scans],
+        labels=[listing.labels[row] if listing.labels else scan.label for row, scan in scans.items()],
+        families=find_families(marks, np.array([scan.thumbnail for scan in scans.values()])),
+        marks=marks,
+        fingerprints=[scan.fingerprint for scan in scans.values()],
+        skipped=skipped,
+    )
+
+
+def _scans(_: None, sources: Sequence[Source]) -> list[_Scan | UnreadableError]:
+    return list(ahead(_scan, sources))
+
+
+def _scan(source: Source) -> _Scan | UnreadableError:
+    given, label = source.fetch() if isinstance(source, Item) else (source, None)
+    try:
+        image = content(given)
+    except UnreadableError as error:
+        # A new one, since the traceback of this one may hold a whole file.
+        return UnreadableError(error.source, error.cause)
+    picture = shown(image)
+    digest = _digest(picture.tobytes())
+    fingerprint = None if isinstance(image, torch.Tensor) else (digest, image.size)
+    return _Scan(digest, fingerprint, grey_thumbnail(picture), label)
+
+
+def _announce(skipped: Mapping[str, str], readable: int) -> None:
+    if not skipped:
+        return
+    first = "{}: {}".format(*next(iter(skipped.items())))
+    if not readable:
+        raise ElsewiseError(f"None of the {len(skipped)} images can be read ({first}). Check the files.")
+    warnings.warn(f"Skipped {len(skipped)} unreadable image(s), listed in .skipped ({first}).", stacklevel=4)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

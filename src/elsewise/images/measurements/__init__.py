@@ -1,0 +1,1 @@
+"""Concept maps become named columns."""

@@ -1,0 +1,111 @@
+"""Fill in a region of a picture, and measure what that does to the network against a control region."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import stats
+
+from elsewise.arrays import Bools, Floats
+from elsewise.images.models.classifier import Classifier
+
+Fill: TypeAlias = Literal["surroundings", "mean"]
+FILLS: tuple[Fill, ...] = ("surroundings", "mean")
+_LEAST_PROBABILITY = 1e-30
+
+
+def hide(pixels: NDArray[Any], mask: Bools, fill: Fill = "surroundings") -> NDArray[Any]:
+    """Height x width x channels with the region filled in, and every other pixel exactly as it was.
+
+    "surroundings" spreads the colours around the region smoothly over it, which draws no edge for the
+    network to react to. "mean" is one flat colour. Neither depends on the hidden pixels.
+    """
+    values, known = pixels.astype(np.float32), ~mask
+    if not known.any():
+        filling = values.mean(axis=(0, 1))
+    elif fill == "mean":
+        filling = values[known].mean(axis=0)
+    else:
+        filling = _spread(values * known[..., None], known.astype(np.float32))
+    if pixels.dtype.kind in "iu":
+        filling = np.rint(filling)
+    return np.where(mask[..., None], filling.astype(pixels.dtype), pixels)
+
+
+def _spread(weighted: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    """Fill each gap from a half-size copy, whose own gaps are filled the same way."""
+    height, width = weights.shape
+    if weights.min() > 0:
+        return np.asarray(weighted / weights[..., None])
+    half = ((width + 1) // 2, (height + 1) // 2)
+    smaller = _spread(
+        np.atleast_3d(cv2.resize(weighted, half, interpolation=cv2.INTER_AREA)),
+        cv2.resize(weights, half, interpolation=cv2.INTER_AREA),
+    )
+    return np.asarray(
+        weighted + (1 - weights[..., None]) * np.atleast_3d(cv2.resize(smaller, (width, height)))
+    )
+
+
+@dataclass(frozen=True)
+class HidingEffect:
+    """Falls in a class's probability. `interval` is the 95% interval of `effect`."""
+
+    effect: float
+    random_effect: float
+    interval: tuple[float, float]
+    count: int
+    only_correlates: bool
+
+
+def hidden(tensor: torch.Tensor, mask: Bools) -> torch.Tensor:
+    """A network's input with a region filled in from its surroundings."""
+    pixels = hide(tensor.permute(1, 2, 0).float().numpy(), mask)
+    return torch.from_numpy(pixels).permute(2, 0, 1).to(tensor.dtype)
+
+
+def log_odds(probabilities: Floats, label: int) -> Floats:
+    """Of one class against all the others."""
+    others = np.delete(probabilities, label, axis=1).sum(1)
+    return np.asarray(
+        np.log(probabilities[:, label].clip(_LEAST_PROBABILITY) / others.clip(_LEAST_PROBABILITY))
+    )
+
+
+def elsewhere(mask: Bools, random: np.random.Generator) -> Bools:
+    """As many pixels around a random point. They come from outside the region, while any are left."""
+    down, across = np.indices(mask.shape) - random.integers(mask.shape)[:, None, None]
+    order = np.lexsort((np.hypot(down, across).ravel(), mask.ravel()))
+    return np.isin(np.arange(mask.size), order[: mask.sum()]).reshape(mask.shape)
+
+
+def measure_hiding(
+    classifier: Classifier,
+    cases: Sequence[tuple[torch.Tensor, Bools]],
+    before: Floats,
+    label: int,
+    random: np.random.Generator,
+) -> HidingEffect:
+    """Hide each input's region, and a random one. `before` holds the untouched inputs' probabilities."""
+    after = classifier.run(hidden(tensor, mask) for tensor, mask in cases)[1]
+    control = classifier.run(hidden(tensor, elsewhere(mask, random)) for tensor, mask in cases)[1]
+    falls = before[:, label] - after[:, label]
+    # A certain CNN hides a real effect in its last decimals, so the test is on log-odds.
+    excess = log_odds(control, label) - log_odds(after, label)
+    slight = 0.05 * np.abs(log_odds(before, label)).mean()
+    return HidingEffect(
+        effect=float(falls.mean()),
+        random_effect=float((before[:, label] - control[:, label]).mean()),
+        interval=_interval(falls),
+        count=len(cases),
+        only_correlates=bool(_interval(excess)[0] <= 0 or excess.mean() < slight),
+    )
+
+
+def _interval(values: Floats) -> tuple[float, float]:
+    half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean() - half), float(values.mean() + half)

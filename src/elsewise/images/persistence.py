@@ -1,0 +1,173 @@
+"""An explainer's fitted state as JSON and safetensors."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from pydantic import BaseModel, Field
+from safetensors.numpy import load, save
+
+from elsewise.errors import ElsewiseError
+from elsewise.images.concepts.projection import Projection, Rectifier
+from elsewise.images.data.preprocessing import Preprocess, Transform, own_transform, to_input
+from elsewise.images.data.sources import Source, name_of
+from elsewise.images.measurements.concept_columns import ConceptColumns
+from elsewise.images.measurements.contour_columns import ContourColumns
+from elsewise.images.measurements.extractor import Extractor
+from elsewise.images.models.adapters import kind_of, open_network
+from elsewise.images.models.classifier import Classifier
+from elsewise.images.models.devices import choose_device
+from elsewise.images.models.outputs import Scores
+from elsewise.images.state import FittedState, Measured
+from elsewise.images.training.network import TunedNetwork
+from elsewise.results.concepts import Concept
+from elsewise.rules import Parts
+from elsewise.store import Saved
+
+_CARD = Image.merge(
+    "RGB", [Image.linear_gradient("L"), Image.radial_gradient("L"), Image.linear_gradient("L").rotate(90)]
+).resize((320, 256))
+
+
+class _Record(BaseModel):
+    weights: str
+    layer: str
+    preprocess: Preprocess | None
+    input_shape: tuple[int, ...]
+    takes_tensors: bool
+    scores: Scores
+    signed: bool
+    measures: ConceptColumns | ContourColumns = Field(discriminator="method")
+    concepts: list[Concept]
+    columns: list[str]
+    sources: list[str]
+    labels: list[Any]
+    skipped: dict[str, str]
+    notes: list[str]
+    seed: int
+
+
+def files_of(state: FittedState) -> dict[str, bytes]:
+    """What `save` writes. A fine-tuned network goes in too; a user's own model is known by its checksum."""
+    classifier, projection, measured = (
+        state.classifier,
+        state.extractor.projection,
+        state.measured,
+    )
+    record = _Record(
+        weights=state.weights,
+        layer=classifier.network.layer,
+        preprocess=classifier.transform if isinstance(classifier.transform, Preprocess) else None,
+        input_shape=classifier.input_shape,
+        takes_tensors=classifier.transform is None,
+        scores=classifier.scores,
+        signed=projection.rectifier.signed,
+        measures=state.extractor.measures,
+        concepts=list(state.concepts),
+        columns=list(measured.table),
+        sources=[_absolute(source, row) for row, source in enumerate(measured.sources)],
+        labels=list(measured.labels),
+        skipped=dict(state.skipped),
+        notes=list(state.notes),
+        seed=state.seed,
+    )
+    arrays = {
+        "centre": projection.rectifier.centre,
+        "spread": projection.rectifier.spread,
+        "weights": projection.weights,
+        "bias": projection.bias,
+        "thresholds": projection.thresholds,
+        "table": measured.table,
+        "probabilities": measured.probabilities,
+        "test_card": _test_card(classifier.transform),
+        **vars(measured.parts),
+    }
+    return {
+        "explainer.json": record.model_dump_json().encode(),
+        "explainer.safetensors": save(
+            {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+        ),
+        **(state.model.files() if isinstance(state.model, TunedNetwork) else {}),
+    }
+
+
+def state_in(saved: Saved, model: Any, preprocess: Transform | None) -> FittedState:
+    """The fitted state in a saved folder. Other weights or other preprocessing are refused."""
+    if model is None and "network.json" not in saved.files:
+        raise ElsewiseError("This explainer was saved without its CNN. Pass the same one again, as model=.")
+    model = TunedNetwork.from_files(saved.files) if model is None else model
+    record = _Record.model_validate_json(saved.files["explainer.json"])
+    arrays = load(saved.files["explainer.safetensors"])
+    tensors = {
+        name: torch.tensor(arrays[name]) for name in ("centre", "spread", "weights", "bias", "thresholds")
+    }
+    rectifier = Rectifier(tensors.pop("centre"), tensors.pop("spread"), record.signed)
+    classifier = _classifier(record, model, preprocess, arrays["test_card"])
+    extractor = Extractor(Projection(rectifier, **tensors), record.measures)
+    measured = Measured(
+        sources=[Path(source) for source in record.sources],
+        labels=record.labels,
+        table=pd.DataFrame(arrays["table"], columns=record.columns),
+        probabilities=arrays["probabilities"],
+        parts=Parts(arrays["fit"], arrays["validation"], arrays["held_out"]),
+    )
+    concepts, notes = tuple(record.concepts), tuple(record.notes)
+    state = FittedState(
+        model, record.weights, classifier, extractor, concepts, measured, record.skipped, notes, record.seed
+    )
+    _check_parts_fit(state, _example(record))
+    return state
+
+
+def _check_parts_fit(state: FittedState, example: Source) -> None:
+    """Parts that do not belong together should fail at loading, and not at some later call."""
+    classifier, extractor, measured = state.classifier, state.extractor, state.measured
+    count, ids, classes = len(measured.sources), extractor.measures.ids, len(set(classifier.scores.classes))
+    rows, trial = np.concatenate(list(vars(measured.parts).values())), classifier.activations([example])
+    fits = {
+        "rows": len(measured.table) == len(measured.labels) == count,
+        "held-out rows": rows.dtype.kind == "i" and ((rows >= 0) & (rows < count)).all(),
+        "classes": (count, classes) == measured.probabilities.shape == (count, trial.probabilities.shape[1]),
+        "concepts": [concept.id for concept in state.concepts] == ids
+        and extractor.projection.thresholds.shape == extractor.projection.bias.shape == (len(ids),),
+        "measurements": list(extractor.table(classifier, trial)) == list(measured.table),
+    }
+    if unfit := [part for part, sound in fits.items() if not sound]:
+        raise ValueError(f"its {unfit[0]} do not fit the rest")
+
+
+def _example(record: _Record) -> Source:
+    return torch.zeros(record.input_shape) if record.takes_tensors else _CARD
+
+
+def _classifier(record: _Record, model: Any, preprocess: Transform | None, test_card: Any) -> Classifier:
+    transform = (
+        preprocess or record.preprocess or (None if record.takes_tensors else own_transform(model, None))
+    )
+    if kind_of(model).digest(model) != record.weights:
+        raise ElsewiseError(
+            "The model's weights differ from those that this explainer was fitted on. "
+            "Pass the original model, or fit a new explainer."
+        )
+    network, transform = open_network(model, transform, _example(record), record.layer, choose_device())
+    card = _test_card(transform)
+    if not record.takes_tensors and (
+        card.shape != test_card.shape or np.abs(card - test_card).max() > 0.02 * np.ptp(test_card)
+    ):
+        raise ElsewiseError(
+            "preprocess differs from the one that this explainer was saved with. Pass that one."
+        )
+    return Classifier(network, transform, record.scores, record.input_shape)
+
+
+def _test_card(transform: Transform | None) -> Any:
+    """What the preprocessing makes of one fixed picture, since the function itself cannot be stored."""
+    return np.zeros(1) if transform is None else to_input(_CARD, transform).float().numpy()
+
+
+def _absolute(source: Source, row: int) -> str:
+    return str(Path(source).absolute()) if isinstance(source, str | PathLike) else name_of(source, row)

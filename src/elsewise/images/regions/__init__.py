@@ -1,0 +1,1 @@
+"""Where a concept lies in one image, the evidence for it, and its name."""

@@ -1,0 +1,58 @@
+"""All that fitting an explainer gives. Rules, counterfactuals and saving take this, never the explainer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from elsewise.arrays import Floats, Ints
+from elsewise.images.data.sources import Source
+from elsewise.images.measurements.extractor import Extractor
+from elsewise.images.models.channels import correlations
+from elsewise.images.models.classifier import Classifier
+from elsewise.results.concepts import Concept
+from elsewise.rules import Parts
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The explainer's own images, each with its row of measurements."""
+
+    sources: Sequence[Source]
+    labels: Sequence[Any]
+    table: pd.DataFrame
+    probabilities: Floats
+    parts: Parts
+
+
+@dataclass(frozen=True)
+class FittedState:
+    """`weights` is a checksum of the model's, and `skipped` gives each unreadable file's cause."""
+
+    model: Any
+    weights: str
+    classifier: Classifier
+    extractor: Extractor
+    concepts: tuple[Concept, ...]
+    measured: Measured
+    skipped: Mapping[str, str]
+    notes: tuple[str, ...]
+    seed: int
+
+    @property
+    def decisions(self) -> Ints:
+        """The position of the network's class for each of the explainer's own images."""
+        return self.classifier.outcome.decide(self.measured.probabilities)
+
+    def areas(self, concept: str) -> Floats:
+        """The size of a concept's region, or largest contour, in each image; 0 where it is absent."""
+        columns = self.measured.table.filter(regex=rf"^{concept}_area$|^G.*_{concept}_\d+_area$")
+        return np.asarray(columns.max(axis=1).fillna(0))
+
+    def favoured(self, concept: str) -> int:
+        """The position of the class that a concept goes with."""
+        rows = self.measured.parts.fit
+        decisions = self.decisions[rows]
+        return int(np.unique(decisions)[correlations(self.areas(concept)[rows, None], decisions).argmax()])

@@ -1,0 +1,5 @@
+"""Fine-tuning of a pretrained CNN."""
+
+from elsewise.images.training.transfer import finetune, prune
+
+__all__ = ["finetune", "prune"]

@@ -69,6 +69,8 @@ def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
         return pd.DataFrame([table.tolist()], [table.name or 0], table.index), Container("pandas")
     if isinstance(table, Mapping) and all(np.ndim(value) == 0 for value in table.values()):
         return pd.DataFrame([dict(table)]), Container("pandas")
+    if isinstance(table, Mapping) and len({np.shape(value)[:1] for value in table.values()}) == 1:
+        return pd.DataFrame(table), Container("pandas")
     if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
         return pd.DataFrame(table), Container("pandas")
     if isinstance(table, np.ndarray) and table.ndim in (1, 2) and table.dtype.names is None:

@@ -7,11 +7,12 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from elsewise.errors import ElsewiseError
+from elsewise.numeric import roundest
+from elsewise.results.concepts import ConceptEvidence
 from elsewise.results.conditions import Landmark, Measurement
-from elsewise.results.evidence import ConceptEvidence, Share
 from elsewise.results.rules import RuleSet
-from elsewise.rules import Parts, learn_rules
-from elsewise.rules.rounding import roundest
+from elsewise.results.shares import Share
+from elsewise.rules import Partition, learn_rules
 
 
 def uniform(rows, names, seed=0):
@@ -19,7 +20,7 @@ def uniform(rows, names, seed=0):
 
 
 def thirds(rows):
-    return Parts(*np.split(np.arange(rows), [rows * 6 // 10, rows * 3 // 4]))
+    return Partition(*np.split(np.arange(rows), [rows * 6 // 10, rows * 3 // 4]))
 
 
 def learn(table, outputs, measurements=None, **options):
@@ -80,7 +81,7 @@ def test_the_tree_is_as_good_as_brute_force_finds(seed):
     rows = np.arange(len(values))
     measurements = [Measurement(column) for column in range(3)]
     rules = learn_rules(
-        values, measurements, outputs, Parts(rows, rows[:0], rows), classes=[0, 1, 2], every_class=False
+        values, measurements, outputs, Partition(rows, rows[:0], rows), classes=[0, 1, 2], every_class=False
     )
     assert (rules.predict(values) != outputs).sum() <= fewest_errors(np.ones(len(values), dtype=bool), 3)
 

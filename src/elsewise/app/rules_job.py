@@ -9,7 +9,7 @@ from elsewise.app.jobs import FORMATS, finish, prepared, require_model
 from elsewise.app.options import Method, OutputOptions, Setup
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError
-from elsewise.results.evidence import percent
+from elsewise.results.shares import percent
 from elsewise.rules.learner import check_size
 
 

@@ -25,7 +25,7 @@ from elsewise.images.models.outputs import Scores
 from elsewise.images.state import FittedState, Measured
 from elsewise.images.training.network import TunedNetwork
 from elsewise.results.concepts import Concept
-from elsewise.rules import Parts
+from elsewise.rules import Partition
 from elsewise.store import Saved
 
 _CARD = Image.merge(
@@ -113,7 +113,7 @@ def state_in(saved: Saved, model: Any, preprocess: Transform | None) -> FittedSt
         labels=record.labels,
         table=pd.DataFrame(arrays["table"], columns=record.columns),
         probabilities=arrays["probabilities"],
-        parts=Parts(arrays["fit"], arrays["validation"], arrays["held_out"]),
+        parts=Partition(arrays["fit"], arrays["validation"], arrays["held_out"]),
     )
     concepts, notes = tuple(record.concepts), tuple(record.notes)
     state = FittedState(

@@ -13,7 +13,7 @@ from elsewise.images.measurements.extractor import Extractor
 from elsewise.images.models.channels import correlations
 from elsewise.images.models.classifier import Classifier
 from elsewise.results.concepts import Concept
-from elsewise.rules import Parts
+from elsewise.rules import Partition
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Measured:
     labels: Sequence[Any]
     table: pd.DataFrame
     probabilities: Floats
-    parts: Parts
+    parts: Partition
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 from elsewise.report import counterfactual_marks as marks
 from elsewise.report.page import data_url, render
-from elsewise.results.evidence import percent
 from elsewise.results.explanation import KEYWORD, Explanation
 from elsewise.results.explanations import Distribution, Explanations
+from elsewise.results.shares import percent
 from elsewise.results.summary import Summary, say_cost, say_share
 
 # These many cards are in the page as it opens. The others wait, compressed, until they are asked for.

@@ -11,22 +11,21 @@ from PIL import Image
 
 from elsewise.report.rule_tree import tree_figure
 from elsewise.report.style import BLUE, INK, MUTED, STYLE, canvas, colour
-from elsewise.results import rule_text
 from elsewise.results.conditions import Condition
-from elsewise.results.evidence import Bar, Sides
-from elsewise.results.rules import RuleSet
+from elsewise.results.rules import RuleSet, sentences
+from elsewise.results.rules.evidence import Bar, SplitExamples
 
 
 def rule_figures(rules: RuleSet, pictures: bool = True) -> dict[str, Figure]:
     """By name: "tree", "sizes", and for each question of the tree "question 1", "examples 1" and so on."""
     with rc_context(STYLE):
         figures = {"tree": tree_figure(rules), "sizes": _sizes(rules)}
-        asked = zip(rules.questions(), rules.examples.sides, strict=False)
-        for number, ((question, _), sides) in enumerate(asked, start=1):
+        asked = zip(rules.splits(), rules.examples.sides, strict=False)
+        for number, ((split, _), sides) in enumerate(asked, start=1):
             if sides.bars:
                 figures[f"question {number}"] = _bars(rules, sides.bars)
             if pictures and any(example.picture for example in sides.yes + sides.no):
-                figures[f"examples {number}"] = _pictures(rules, question.condition, sides)
+                figures[f"examples {number}"] = _pictures(rules, split.condition, sides)
     return figures
 
 
@@ -58,7 +57,7 @@ def _bars(rules: RuleSet, bars: tuple[Bar, ...]) -> Figure:
         axes.barh(places, outputs[:, 0], color=BLUE)
         axes.set_xlabel("the model's mean output")
         axes.xaxis.set_major_locator(MaxNLocator(3))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rule_text.amount(value)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: sentences.amount(value)))
     else:
         shares = outputs / outputs.sum(axis=1, keepdims=True)
         for label, share, end in zip(rules.classes, shares.T, shares.cumsum(axis=1).T, strict=True):
@@ -82,7 +81,7 @@ def _bars(rules: RuleSet, bars: tuple[Bar, ...]) -> Figure:
     return figure
 
 
-def _pictures(rules: RuleSet, condition: Condition, sides: Sides) -> Figure:
+def _pictures(rules: RuleSet, condition: Condition, sides: SplitExamples) -> Figure:
     figure = canvas(7, 4.4)
     answers = ((condition, sides.yes), (condition.opposite(), sides.no))
     grid = figure.add_gridspec(2)

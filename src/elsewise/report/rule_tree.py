@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
 from elsewise.report.style import INK, LINE, MUTED, colour, wash
-from elsewise.results import rule_text
-from elsewise.results.rules import RuleSet
-from elsewise.results.tree import Question
+from elsewise.results.rules import RuleSet, sentences
+from elsewise.results.rules.tree import Split
 
 # In inches, which are also the drawing's units.
 _ROW, _COLUMN, _BOX, _LEAF, _LINE_HEIGHT = 0.66, 2.55, 1.9, 2.25, 0.165
@@ -26,11 +25,11 @@ def tree_figure(rules: RuleSet) -> Figure:
     return figure
 
 
-def _depth(node: Question | int) -> int:
+def _depth(node: Split | int) -> int:
     return 0 if isinstance(node, int) else 1 + max(_depth(node.yes), _depth(node.no))
 
 
-def _draw(axes: Axes, rules: RuleSet, node: Question | int, x: float, leaf_x: float) -> tuple[float, float]:
+def _draw(axes: Axes, rules: RuleSet, node: Split | int, x: float, leaf_x: float) -> tuple[float, float]:
     """Draw a node and all beneath it. Gives the point at which a line enters it."""
     if isinstance(node, int):
         y = (node + 0.5) * _ROW
@@ -51,9 +50,9 @@ def _leaf(axes: Axes, rules: RuleSet, at: int, x: float, y: float) -> None:
     rule = rules[at]
     shade = colour(rules, rule.outcome)
     _box(axes, x, y, _LEAF, _ROW - 0.14, wash(shade), shade)
-    title = shorten(f"{rule.name} · {rule_text.outcome(rule.outcome)}", 25, placeholder="…")
+    title = shorten(f"{rule.name} · {sentences.outcome(rule.outcome)}", 25, placeholder="…")
     axes.text(x + 0.12, y - 0.09, title, va="center", fontweight="bold")
-    axes.text(x + 0.12, y + 0.12, rule_text.support(rule, rules.noun), va="center", fontsize=8)
+    axes.text(x + 0.12, y + 0.12, sentences.support(rule, rules.noun), va="center", fontsize=8)
 
 
 def _box(axes: Axes, x: float, y: float, width: float, height: float, face: str, edge: str) -> None:

@@ -10,10 +10,9 @@ from matplotlib.figure import Figure
 from elsewise.report.page import data_url, render
 from elsewise.report.rule_figures import rule_figures
 from elsewise.report.style import STYLE, colour, wash
-from elsewise.results import rule_text
 from elsewise.results.conditions import Label
-from elsewise.results.evidence import percent
-from elsewise.results.rules import RuleSet
+from elsewise.results.rules import RuleSet, sentences
+from elsewise.results.shares import percent
 
 
 def rules_page(rules: RuleSet) -> str:
@@ -23,8 +22,8 @@ def rules_page(rules: RuleSet) -> str:
         "rules.html",
         rules=rules,
         drawings=drawings,
-        questions=list(zip(rules.questions(), rules.examples.sides, strict=False)),
-        text=rule_text,
+        splits=list(zip(rules.splits(), rules.examples.sides, strict=False)),
+        text=sentences,
         percent=percent,
         colour=partial(colour, rules),
         wash=wash,
@@ -53,7 +52,7 @@ def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
         return "missing"
     if measurement.categories is not None or isinstance(value, str):
         return measurement.category(value)
-    cuts = [q.condition.low for q, _ in rules.questions() if q.condition.feature == feature]
+    cuts = [q.condition.low for q, _ in rules.splits() if q.condition.feature == feature]
     for digits in range(2 if measurement.scale == 100 else 3, 18):
         short = float(f"{value:.{digits}g}") if abs(value) < 100 else round(value, digits - 3)
         if all((short > cut) == (value > cut) for cut in cuts if cut is not None):

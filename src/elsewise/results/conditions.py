@@ -1,6 +1,6 @@
 """A named measurement, a test on it, and the words for that test."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Annotated, Any, TypeAlias
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pydantic import StringConstraints
 
 from elsewise.arrays import Bools
+from elsewise.columns import as_floats, days, numpy_dtype
+from elsewise.errors import ElsewiseError, suggest
 
 Label: TypeAlias = str | bool | int | float
 Column: TypeAlias = NDArray[Any]
@@ -62,6 +64,23 @@ class Measurement:
     one_of: Template = "{0} is {value}"
     none_of: Template = "{0} is not {value}"
     category_names: tuple[str, ...] = ()
+
+    def read(self, frame: pd.DataFrame) -> Column:
+        """The values to test: floats with NaN for numbers and days, objects for categories."""
+        if (feature := self.feature) not in frame.columns:
+            raise ElsewiseError(
+                f"The rules test {feature!r}, which the table lacks. {suggest(feature, frame)}"
+            )
+        series = frame[feature]
+        if self.categories is not None:
+            return np.asarray(series.astype(object))
+        try:
+            return np.floor(days(series)) if self.dates else _numbers(series)
+        except (TypeError, ValueError) as error:
+            kind = "dates" if self.dates else "numbers"
+            raise ElsewiseError(
+                f"Column {feature!r} must hold {kind}. Convert it, then try again."
+            ) from error
 
     def title(self, names: Mapping[str, str]) -> str:
         """What is measured, in a word or two."""
@@ -175,6 +194,17 @@ class Condition:
             values, negated = None, False
         missing = self.missing and other.missing
         return replace(self, low=low, high=high, values=values, negated=negated, missing=missing)
+
+
+def read_columns(frame: pd.DataFrame, measurements: Iterable[Measurement]) -> dict[str | int, Column]:
+    return {measurement.feature: measurement.read(frame) for measurement in measurements}
+
+
+def _numbers(series: pd.Series) -> Column:
+    """A float32 stays one, since a threshold then compares as it prints. A float16 is too coarse for that."""
+    if (dtype := numpy_dtype(series.dtype)) == np.float16:
+        return as_floats(series)
+    return np.asarray(series.to_numpy(np.float32 if dtype == np.float32 else np.float64, na_value=np.nan))
 
 
 def _common_values(one: Condition, other: Condition) -> tuple[tuple[Label, ...] | None, bool]:

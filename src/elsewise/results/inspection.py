@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeAlias
 from elsewise import store
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.results.conditions import Label
-from elsewise.results.evidence import percent
 from elsewise.results.rules import Rule
+from elsewise.results.shares import percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 
+def as_python(value: Any) -> Any:
+    """A NumPy scalar as the Python value that JSON and SQL can hold."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def jsonable(value: Any) -> Any:
     """Dataclasses become objects, without the fields that their `repr` leaves out."""
-    if isinstance(value, np.generic):
-        value = value.item()
+    value = as_python(value)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):

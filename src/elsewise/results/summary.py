@@ -10,10 +10,10 @@ import pandas as pd
 
 from elsewise.errors import ElsewiseError
 from elsewise.numeric import mean_interval
-from elsewise.results.evidence import Share, percent
 from elsewise.results.explanation import Change, Explanation, is_amount
 from elsewise.results.image_explanation import Hiding
 from elsewise.results.jsonable import jsonable
+from elsewise.results.shares import Share, percent
 from elsewise.results.wording import Wording
 
 MOST_GROUPS = 200

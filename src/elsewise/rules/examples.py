@@ -1,4 +1,4 @@
-"""Cases to show beside the rules: both sides of every question, and where rules and model disagree."""
+"""Cases to show beside the rules: both sides of every split, and where rules and model disagree."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Bools, Ints
-from elsewise.results.columns import read_columns
-from elsewise.results.conditions import Column, Condition, Measurement
-from elsewise.results.evidence import Bar, Example, Examples, Sides
+from elsewise.frames import to_pandas
+from elsewise.numeric import as_printed, roundest
+from elsewise.results.conditions import Column, Condition, Measurement, read_columns
+from elsewise.results.jsonable import as_python
 from elsewise.results.rules import RuleSet
-from elsewise.results.tree import passing
-from elsewise.rules.learner import plain
-from elsewise.rules.rounding import as_written, roundest
+from elsewise.results.rules.evidence import Bar, Example, Examples, SplitExamples
+from elsewise.results.rules.tree import passing
 
 Draw: TypeAlias = Callable[[int, tuple[str, ...]], bytes]
 
 _PER_SIDE = 4
 _DISAGREEMENTS = 8
 _BARS_PER_SIDE = 4
+# How far a bar's edge may be from its quartile, to be a round number.
+_SLACK = 0.08
 
 
 def illustrate(
@@ -35,19 +37,19 @@ def illustrate(
     labels: Any = None,
 ) -> RuleSet:
     """Attach examples taken from `rows`. `picture(row, subjects)` draws a row with those concepts marked."""
-    columns = read_columns(table, rules.measurements)
+    columns = read_columns(to_pandas(table, "rows")[0], rules.measurements)
     truth = None if labels is None else np.asarray(labels, dtype=object)
-    cases = _Cases(rules, columns, np.asarray(outputs), rules.fired(table), truth, titles, picture)
+    cases = _Illustrator(rules, columns, np.asarray(outputs), rules.fired(table), truth, titles, picture)
     rows = np.asarray(rows, dtype=int)
     sides = tuple(
-        cases.sides(question.condition, rows[passing(path, columns, len(cases.model))[rows]])
-        for question, path in rules.questions()
+        cases.sides(split.condition, rows[passing(path, columns, len(cases.model))[rows]])
+        for split, path in rules.splits()
     )
     return replace(rules, examples=Examples(sides, cases.disagreements(rows)))
 
 
 @dataclass(frozen=True)
-class _Cases:
+class _Illustrator:
     rules: RuleSet
     columns: dict[str | int, Column]
     model: Column
@@ -56,7 +58,7 @@ class _Cases:
     titles: Sequence[str] | None
     picture: Draw | None
 
-    def sides(self, condition: Condition, rows: Ints) -> Sides:
+    def sides(self, condition: Condition, rows: Ints) -> SplitExamples:
         column = self.columns[condition.feature]
         if condition.low is not None:
             rows = rows[np.argsort(column[rows], kind="stable")]
@@ -65,9 +67,9 @@ class _Cases:
             tuple(self._example(row, [condition]) for row in _spread(side, _PER_SIDE))
             for side in (rows[passed][::-1], rows[~passed][::-1])
         )
-        stretches = _stretches(self.rules.measurement(condition.feature), condition, column[rows])
-        bars = [self._bar(name, rows[inside], passed[inside]) for name, inside in stretches if inside.any()]
-        return Sides(yes, no, tuple(bars))
+        intervals = _intervals(self.rules.measurement(condition.feature), condition, column[rows])
+        bars = [self._bar(name, rows[inside], passed[inside]) for name, inside in intervals if inside.any()]
+        return SplitExamples(yes, no, tuple(bars))
 
     def disagreements(self, rows: Ints) -> tuple[Example, ...]:
         said = np.array(self.rules.outcomes, dtype=object)[self.fired[rows]]
@@ -84,7 +86,7 @@ class _Cases:
         return Example(
             title=str(self.titles[row]) if self.titles is not None else f"row {row + 1}",
             values=tuple((each.feature, _value(self.columns[each.feature][row])) for each in measurements),
-            model=plain(self.model[row]),
+            model=as_python(self.model[row]),
             rule=int(self.fired[row]),
             truth=None if self.truth is None else _value(self.truth[row]),
             picture=self.picture(int(row), subjects) if self.picture else None,
@@ -99,7 +101,7 @@ class _Cases:
 def _value(cell: Any) -> Any:
     if pd.isna(cell):
         return None
-    return float(str(cell)) if isinstance(cell, np.floating) else plain(cell)
+    return float(str(cell)) if isinstance(cell, np.floating) else as_python(cell)
 
 
 def _spread(rows: Ints, most: int) -> Ints:
@@ -108,7 +110,7 @@ def _spread(rows: Ints, most: int) -> Ints:
     return rows.take((2 * np.arange(shown) + 1) * len(rows) // max(2 * shown, 1))
 
 
-def _stretches(measurement: Measurement, condition: Condition, column: Column) -> list[tuple[str, Bools]]:
+def _intervals(measurement: Measurement, condition: Condition, column: Column) -> list[tuple[str, Bools]]:
     """Named groups of values, none of which straddles the condition."""
     known, passed = ~pd.isna(column), condition.holds(column)
     groups = [("missing", ~known)]
@@ -134,10 +136,8 @@ def _quartiles(values: Column) -> list[float]:
     values = values[np.isfinite(values)]
     if len(values) < 5 * _BARS_PER_SIDE:
         return []
-    around = (
-        np.quantile(values, [level - 0.08, level + 0.08], method="lower") for level in (0.25, 0.5, 0.75)
-    )
-    return [low if low == high else roundest(low, high) for low, high in map(as_written, around)]
+    around = np.quantile(values, np.add.outer([-_SLACK, _SLACK], [0.25, 0.5, 0.75]), method="lower")
+    return list(roundest(*map(as_printed, around)).tolist())
 
 
 def _range_name(measurement: Measurement, low: float | None, high: float | None) -> str:

@@ -9,17 +9,19 @@ import numpy as np
 
 from elsewise import progress
 from elsewise.arrays import Ints
-from elsewise.errors import ElsewiseError, listed
-from elsewise.results.columns import read_columns
-from elsewise.results.conditions import Label, Measurement
-from elsewise.results.evidence import Size
+from elsewise.errors import Argument, ElsewiseError, check_whole, listed
+from elsewise.frames import to_pandas
+from elsewise.results.conditions import Label, Measurement, read_columns
+from elsewise.results.jsonable import as_python
 from elsewise.results.rules import RuleSet
-from elsewise.results.tree import Question, leaves_reached
+from elsewise.results.rules.evidence import SizeFidelity
+from elsewise.results.rules.tree import Split, leaves_reached
 from elsewise.rules.bins import Bins
-from elsewise.rules.choosing import Choice, choose
-from elsewise.rules.growing import Fork, Problem, Tree
-from elsewise.rules.refining import answers, leaves, nodes
+from elsewise.rules.selection import select_tree
 from elsewise.rules.targets import Target, read_target
+from elsewise.rules.training_set import TrainingSet
+from elsewise.rules.tree_refinement import leaves, nodes, predictions
+from elsewise.rules.tree_search import Node, Tree
 
 _DEEPEST = 8
 # Unless more are asked for. Nobody checks more by eye.
@@ -27,7 +29,7 @@ _MOST_RULES = 32
 
 
 @dataclass(frozen=True)
-class Parts:
+class Partition:
     """Row positions: to fit trees on, to choose among them on, and to report evidence on."""
 
     fit: Ints
@@ -39,7 +41,7 @@ def learn_rules(
     table: Any,
     measurements: Sequence[Measurement],
     outputs: Any,
-    parts: Parts,
+    parts: Partition,
     *,
     classes: Sequence[Any] | None,
     labels: Any = None,
@@ -52,47 +54,45 @@ def learn_rules(
 ) -> RuleSet:
     """Fit rules of at most `max_depth` conditions to `outputs`: labels, or numbers if no `classes`."""
     check_size(max_depth, max_rules)
-    fit, validation, held_out = (
-        np.asarray(p, dtype=int) for p in (parts.fit, parts.validation, parts.held_out)
-    )
+    fit, validation, held_out = (np.asarray(rows, dtype=int) for rows in vars(parts).values())
     if not (len(fit) and len(held_out) and measurements):
         raise ElsewiseError(
             f"There are too few {noun} or measurements to fit rules and test them. Give more."
         )
-    known = None if classes is None else tuple(plain(label) for label in classes)
+    known = None if classes is None else tuple(as_python(label) for label in classes)
     target = read_target(outputs, labels, known, fit_to)
     fit, validation = target.usable(fit), target.usable(validation)
     seen = np.concatenate([fit, validation])
     _check_varies(target, seen, noun)
 
-    columns = read_columns(table, measurements)
+    columns = read_columns(to_pandas(table, "rows")[0], measurements)
     most = min(max_rules or max(_MOST_RULES, 2 * len(known or ())), 2**max_depth)
     with progress.step("Fitting rules", 1) as advance:
-        problem = Problem(columns, Bins(measurements, columns, seen), target.goal(), fit, max_depth, most)
-        choice = choose(problem, validation, target.wanted(seen, most if every_class else 2))
+        bins = Bins(measurements, columns, seen)
+        data = TrainingSet(columns, bins, target.criterion(), fit, max_depth, most)
+        chosen, by_size = select_tree(data, validation, target.required(seen, most if every_class else 2))
         advance(1)
 
-    tree, said = _numbered(choice.tree, count()), np.array(leaves(choice.tree))
+    tree, said = _numbered(chosen, count()), np.array(leaves(chosen))
     outcomes = target.outcomes(said)
-    evidence, by_rule = target.judge(said, leaves_reached(tree, columns, len(outputs))[held_out], held_out)
-    used = {node.condition.feature for node in nodes(choice.tree) if isinstance(node, Fork)}
+    evidence, by_rule = target.evaluate(said, leaves_reached(tree, columns, len(outputs))[held_out], held_out)
+    checked = (validation if len(validation) else fit, held_out)
+    sizes = [
+        SizeFidelity(size, *(target.fidelity(predictions(data, each, rows), rows) for rows in checked))
+        for size, each in sorted(({len(said): chosen} | by_size).items())
+    ]
+    sizes = [replace(size, held_out=evidence.score) if size.rules == len(said) else size for size in sizes]
+    used = {node.condition.feature for node in nodes(chosen) if isinstance(node, Node)}
     tested = tuple(measurement for measurement in measurements if measurement.feature in used)
-    notes = _notes(known or (), outcomes, fit_to)
-    rules = RuleSet(tree, outcomes, tested, known, evidence, by_rule, dict(names or {}), noun, notes)
-    return _with_sizes(rules, choice, problem, target, Parts(fit, validation, held_out))
+    evidence, notes = replace(evidence, sizes=tuple(sizes)), _notes(known or (), outcomes, fit_to)
+    return RuleSet(tree, outcomes, tested, known, evidence, by_rule, dict(names or {}), noun, notes)
 
 
 def check_size(max_depth: int, max_rules: int | None) -> None:
     """Refuse a size of rule set that cannot be fitted."""
-    if not isinstance(max_depth, int | np.integer) or not 1 <= max_depth <= _DEEPEST:
-        raise ElsewiseError(f"max_depth is {max_depth!r}. Allow each rule from 1 to {_DEEPEST} conditions.")
+    check_whole(max_depth, 1, _DEEPEST, Argument.given("max_depth", max_depth))
     if max_rules is not None and (not isinstance(max_rules, int | np.integer) or max_rules < 2):
-        raise ElsewiseError(f"max_rules is {max_rules!r}. Allow at least 2 rules.")
-
-
-def plain(value: Any) -> Any:
-    """A NumPy scalar as the Python value that JSON and SQL can hold."""
-    return value.item() if isinstance(value, np.generic) else value
+        raise ElsewiseError(Argument.given("max_rules", max_rules), " is too few. Allow at least 2 rules.")
 
 
 def _check_varies(target: Target, rows: Ints, noun: str) -> None:
@@ -104,27 +104,10 @@ def _check_varies(target: Target, rows: Ints, noun: str) -> None:
         )
 
 
-def _numbered(tree: Tree, positions: Iterator[int]) -> Question | int:
-    if not isinstance(tree, Fork):
+def _numbered(tree: Tree, positions: Iterator[int]) -> Split | int:
+    if not isinstance(tree, Node):
         return next(positions)
-    return Question(tree.condition, _numbered(tree.yes, positions), _numbered(tree.no, positions))
-
-
-def _with_sizes(rules: RuleSet, choice: Choice, problem: Problem, target: Target, parts: Parts) -> RuleSet:
-    """Add how the best set of every size does."""
-
-    def fidelity(tree: Tree, rows: Ints) -> float:
-        return target.fidelity(answers(problem, tree, rows), rows)
-
-    sizes = tuple(
-        Size(
-            size,
-            fidelity(tree, parts.validation if len(parts.validation) else parts.fit),
-            rules.fidelity if size == len(rules) else fidelity(tree, parts.held_out),
-        )
-        for size, tree in sorted(({len(rules): choice.tree} | choice.by_size).items())
-    )
-    return replace(rules, evidence=replace(rules.evidence, sizes=sizes))
+    return Split(tree.condition, _numbered(tree.yes, positions), _numbered(tree.no, positions))
 
 
 def _notes(classes: tuple[Label, ...], outcomes: tuple[Label, ...], fit_to: str) -> tuple[str, ...]:

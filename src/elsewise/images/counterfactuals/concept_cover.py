@@ -10,8 +10,8 @@ from elsewise.arrays import Floats
 from elsewise.images.counterfactuals.superpixels import Patches
 from elsewise.images.regions.close_up import CloseUp
 from elsewise.results.concepts import Concept
-from elsewise.results.evidence import percent
 from elsewise.results.image_explanation import Hiding
+from elsewise.results.shares import percent
 
 OTHER, OTHER_NAME = "other", "other regions"
 """The feature for hidden patches that lie in no concept."""

@@ -8,14 +8,14 @@ import numpy as np
 from elsewise.arrays import Bools, Ints
 from elsewise.errors import ElsewiseError
 from elsewise.images.data.collection import Collection
-from elsewise.rules import Parts
+from elsewise.rules import Partition
 
 _HELD_OUT, _VALIDATION = 0.25, 0.15
 _UNTRAINED, _TRAINING_VALIDATION = 0.2, 0.1
 _FEWEST_IMAGES = 12
 
 
-def for_rules(collection: Collection, seen: Iterable[str], seed: int) -> Parts:
+def for_rules(collection: Collection, seen: Iterable[str], seed: int) -> Partition:
     """Held-out images are strangers to the CNN's training too, where the CNN remembers it."""
     families, labels, total = collection.families, collection.labels, len(collection)
     if total < _FEWEST_IMAGES:
@@ -35,7 +35,7 @@ def for_rules(collection: Collection, seen: Iterable[str], seed: int) -> Parts:
             f"The images form {len(set(families))} group(s) of copies or of one source, too few to hold "
             "some out. Add images from other sources, or correct groups=."
         )
-    return Parts(*(np.flatnonzero(part) for part in (fit, validation, held_out)))
+    return Partition(*(np.flatnonzero(part) for part in (fit, validation, held_out)))
 
 
 def for_training(collection: Collection, classes: Sequence[Any], seed: int) -> tuple[Ints, Ints]:

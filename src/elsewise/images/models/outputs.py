@@ -9,7 +9,7 @@ import torch
 from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError, listed, suggest
 from elsewise.outcome import Outcome
-from elsewise.rules.learner import plain
+from elsewise.results.jsonable import as_python
 
 Output: TypeAlias = Literal["logits", "probabilities"]
 
@@ -77,7 +77,7 @@ def _within_unit(raw: torch.Tensor) -> bool:
 
 def _names(model: Any, classes: Sequence[Any] | None, labels: Sequence[Any], count: int) -> tuple[Any, ...]:
     if classes is not None:
-        names = tuple(map(plain, classes))
+        names = tuple(map(as_python, classes))
         if len(set(names)) != count or len(names) != count:
             raise ElsewiseError(
                 f"classes names {listed(names)}, but the model tells {count} apart. "
@@ -92,7 +92,8 @@ def _names(model: Any, classes: Sequence[Any] | None, labels: Sequence[Any], cou
         sorted({name for name in labels if name is not None}),
     )
     return next(
-        (tuple(map(plain, names)) for names in candidates if len(set(names)) == count), tuple(range(count))
+        (tuple(map(as_python, names)) for names in candidates if len(set(names)) == count),
+        tuple(range(count)),
     )
 
 

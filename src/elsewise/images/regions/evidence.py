@@ -10,8 +10,7 @@ from elsewise.images.data.sources import name_of
 from elsewise.images.models.occlusion import measure_hiding
 from elsewise.images.regions.close_up import CloseUp
 from elsewise.images.state import FittedState
-from elsewise.results.concepts import Concept
-from elsewise.results.evidence import ConceptEvidence
+from elsewise.results.concepts import Concept, ConceptEvidence
 from elsewise.results.rules import RuleSet
 from elsewise.rules import illustrate, learn_rules
 

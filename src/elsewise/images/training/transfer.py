@@ -21,7 +21,7 @@ from elsewise.images.models.devices import choose_device
 from elsewise.images.training.frozen_stages import run_frozen
 from elsewise.images.training.loop import Depth, Trainer, Validation, depths
 from elsewise.images.training.network import Record, TunedNetwork, create_backbone
-from elsewise.rules.learner import plain
+from elsewise.results.jsonable import as_python
 
 _LEAST_PER_CLASS = 4
 
@@ -127,7 +127,7 @@ def _classes(collection: Collection) -> list[Any]:
         raise ElsewiseError(
             f"Class {listed(few)} has fewer than {_LEAST_PER_CLASS} images. Add more, or leave the class out."
         )
-    return sorted(map(plain, counts))
+    return sorted(map(as_python, counts))
 
 
 def _build(backbone: Any, size: int, classes: list[Any]) -> TunedNetwork:

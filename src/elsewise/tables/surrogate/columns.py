@@ -7,13 +7,13 @@ import pandas as pd
 
 from elsewise.columns import ISO_DATETIME
 from elsewise.results.conditions import Label, Measurement
-from elsewise.rules.learner import plain
+from elsewise.results.jsonable import as_python
 from elsewise.tables.data.features import Category, Feature, Number, OneHot
 
 
 def measurements_of(feature: Feature, data: pd.DataFrame) -> list[Measurement]:
     """One for each column of the feature. None for an identifier, free text or a constant."""
-    base = Measurement(plain(feature.name), subjects=(str(feature.name),))
+    base = Measurement(as_python(feature.name), subjects=(str(feature.name),))
     if _is_date(feature):
         before, after = "{0} is on or before {value}", "{0} is after {value}"
         between = "{0} is after {low} and on or before {high}"
@@ -25,7 +25,7 @@ def measurements_of(feature: Feature, data: pd.DataFrame) -> list[Measurement]:
     if isinstance(feature, Number) and not feature.locked:
         return [_number(base, feature)]
     if isinstance(feature, Category) and not feature.locked:
-        nameable = all(isinstance(plain(category), Label) for category in feature.categories)
+        nameable = all(isinstance(as_python(category), Label) for category in feature.categories)
         return [_category(base, feature)] if nameable else []
     return []
 
@@ -45,12 +45,12 @@ def _number(base: Measurement, feature: Feature) -> Measurement:
 
 def _category(base: Measurement, feature: Category) -> Measurement:
     ordered, style = feature.kind == "ordinal", feature.style
-    if not style.terms and all(isinstance(plain(category), bool) for category in feature.categories):
+    if not style.terms and all(isinstance(as_python(category), bool) for category in feature.categories):
         return replace(base, categories=(True,), none_of="{0} is False")
     # A category too rare to be proposed could identify somebody, so no rule lists it. An order needs all.
     least = 0 if ordered else min(feature.counts[feature.offered], default=float("inf"))
     counted = zip(feature.categories, feature.counts, strict=True)
-    categories = tuple(plain(category) for category, count in counted if count >= least)
+    categories = tuple(as_python(category) for category, count in counted if count >= least)
     names = tuple(map(style.say, categories)) if style.terms else ()
     return replace(base, categories=categories, ordered=ordered, category_names=names)
 
@@ -61,4 +61,4 @@ def _member(base: Measurement, group: OneHot, place: int, data: pd.DataFrame) ->
     name = group.style.say(group.categories[place]).replace("{", "{{").replace("}", "}}")
     flag: Label = True if pd.api.types.is_bool_dtype(data[member]) else 1
     yes, no = f'{{0}} is "{name}"', f'{{0}} is not "{name}"'
-    return replace(base, feature=plain(member), categories=(flag,), one_of=yes, none_of=no)
+    return replace(base, feature=as_python(member), categories=(flag,), one_of=yes, none_of=no)

@@ -10,7 +10,7 @@ import pandas as pd
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, listed
 from elsewise.results.rules import RuleSet
-from elsewise.rules import Parts, illustrate, learn_rules
+from elsewise.rules import Partition, illustrate, learn_rules
 from elsewise.rules.learner import check_size
 from elsewise.tables.data.features import Feature
 from elsewise.tables.fitted import FittedTable
@@ -83,7 +83,7 @@ def fit_rules(
     return replace(rules, notes=(*rules.notes, *notes))
 
 
-def _split(rows: Ints, answers: np.ndarray, random: np.random.Generator) -> Parts:
+def _split(rows: Ints, answers: np.ndarray, random: np.random.Generator) -> Partition:
     """Deal the rows out in the order of their answers, so that each part gets its share of a rare class."""
     rows = random.permutation(rows)
     rows = rows[np.argsort(answers[rows], kind="stable")]
@@ -93,10 +93,10 @@ def _split(rows: Ints, answers: np.ndarray, random: np.random.Generator) -> Part
     # Multiples of the golden ratio spread evenly over any stretch of rows.
     lot = (np.arange(len(rows)) * (5**0.5 - 1) / 2 + 0.9) % 1
     part = np.digitize(lot, [held_out, held_out + validation])
-    return Parts(*(np.sort(rows[part == which]) for which in (2, 1, 0)))
+    return Partition(*(np.sort(rows[part == which]) for which in (2, 1, 0)))
 
 
-def _with_blends(parts: Parts, rows: Ints, sources: Ints) -> Parts:
+def _with_blends(parts: Partition, rows: Ints, sources: Ints) -> Partition:
     fitted = np.isin(sources, parts.fit)
     return replace(
         parts, fit=np.append(parts.fit, rows[fitted]), validation=np.append(parts.validation, rows[~fitted])

@@ -1,6 +1,6 @@
 """What a tree is fitted to: classes or numbers.
 
-A goal gives each row a few statistics that add up over a leaf, the first of which counts rows. Arrays of
+A criterion gives each row a few statistics that add up over a leaf, the first of which counts rows. Arrays of
 such sums have the statistics on their first axis.
 """
 
@@ -16,14 +16,14 @@ _TINY = 1e-12
 
 
 @dataclass(frozen=True)
-class Classes:
+class Misclassification:
     """After the count, a row holds the weight that it gives each class."""
 
     stats: Floats
 
     @staticmethod
-    def of(positions: Ints, count: int) -> "Classes":
-        return Classes(np.column_stack([np.ones(len(positions)), np.eye(count)[positions]]))
+    def of(positions: Ints, count: int) -> "Misclassification":
+        return Misclassification(np.column_stack([np.ones(len(positions)), np.eye(count)[positions]]))
 
     def loss(self, sums: Floats) -> Floats:
         """The weight that a leaf gets wrong."""
@@ -38,9 +38,9 @@ class Classes:
     def answer(self, sums: Floats) -> float:
         return int(sums[1:].argmax())
 
-    def row_losses(self, answers: Floats) -> Floats:
+    def row_losses(self, predictions: Floats) -> Floats:
         votes = self.stats[:, 1:]
-        return np.asarray(votes.sum(axis=1) - votes[np.arange(len(votes)), answers.astype(int)])
+        return np.asarray(votes.sum(axis=1) - votes[np.arange(len(votes)), predictions.astype(int)])
 
     def rankings(self, sums: Floats) -> Floats:
         """Orders of the categories among whose prefixes a good set lies. With two classes, the best does."""
@@ -49,7 +49,7 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class SquaredError:
     """After the count, a row holds its standardised value and the square of that."""
 
     stats: Floats
@@ -57,10 +57,10 @@ class Numbers:
     spread: float
 
     @staticmethod
-    def of(values: Floats) -> "Numbers":
+    def of(values: Floats) -> "SquaredError":
         centre, spread = float(values.mean()), float(values.std()) or 1.0
         scaled = (values - centre) / spread
-        return Numbers(np.column_stack([np.ones(len(values)), scaled, scaled**2]), centre, spread)
+        return SquaredError(np.column_stack([np.ones(len(values)), scaled, scaled**2]), centre, spread)
 
     def loss(self, sums: Floats) -> Floats:
         """The squared error around a leaf's mean."""
@@ -71,11 +71,11 @@ class Numbers:
     def answer(self, sums: Floats) -> float:
         return float(sums[1] / max(sums[0], 1))
 
-    def row_losses(self, answers: Floats) -> Floats:
-        return np.asarray((self.stats[:, 1] - answers) ** 2)
+    def row_losses(self, predictions: Floats) -> Floats:
+        return np.asarray((self.stats[:, 1] - predictions) ** 2)
 
     def rankings(self, sums: Floats) -> Floats:
         return np.asarray(sums[1:2] / (sums[0] + _TINY))
 
 
-Goal: TypeAlias = Classes | Numbers
+Criterion: TypeAlias = Misclassification | SquaredError

@@ -13,12 +13,13 @@ from pydantic import TypeAdapter
 from elsewise import store
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, as_bad_input, suggest
-from elsewise.results import rule_sql, rule_text
-from elsewise.results.columns import as_frame, read_columns
-from elsewise.results.conditions import Column, Condition, Label, Measurement
-from elsewise.results.evidence import ConceptEvidence, Evidence, Examples, RuleEvidence
+from elsewise.frames import to_pandas
+from elsewise.results.concepts import ConceptEvidence
+from elsewise.results.conditions import Column, Condition, Label, Measurement, read_columns
 from elsewise.results.jsonable import jsonable
-from elsewise.results.tree import Question, leaves_reached, walk
+from elsewise.results.rules import sentences, sql
+from elsewise.results.rules.evidence import Examples, RuleEvidence, RuleSetEvidence
+from elsewise.results.rules.tree import Split, leaves_reached, walk
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,21 +37,21 @@ class Rule:
     evidence: RuleEvidence
 
     def __str__(self) -> str:
-        outcome = rule_text.outcome(self.outcome)
+        outcome = sentences.outcome(self.outcome)
         if not self.conditions:
             return f"ALWAYS {outcome}"
-        return f"IF {rule_text.premise(self)} THEN {outcome}"
+        return f"IF {sentences.premise(self)} THEN {outcome}"
 
 
 @dataclass(frozen=True, repr=False)
 class RuleSet(Sequence[Rule]):
     """Rules of which every input fires exactly one. All figures are from held-out data."""
 
-    tree: Question | int
+    tree: Split | int
     outcomes: tuple[Label, ...]
     measurements: tuple[Measurement, ...]
     classes: tuple[Label, ...] | None
-    evidence: Evidence
+    evidence: RuleSetEvidence
     rule_evidence: tuple[RuleEvidence, ...]
     names: Mapping[str, str] = field(default_factory=dict)
     noun: str = "rows"
@@ -78,14 +79,12 @@ class RuleSet(Sequence[Rule]):
         return len(self.outcomes)
 
     def __repr__(self) -> str:
-        return rule_text.describe(self)
+        return sentences.describe(self)
 
     @property
     def fidelity(self) -> float:
         """The share of held-out cases on which rules and model agree; for a regression, R²."""
-        if self.evidence.closeness:
-            return self.evidence.closeness.explained
-        return self.evidence.fidelity.value if self.evidence.fidelity else float("nan")
+        return self.evidence.score
 
     @property
     def accuracy(self) -> float | None:
@@ -93,18 +92,18 @@ class RuleSet(Sequence[Rule]):
         return self.evidence.accuracy.value if self.evidence.accuracy else None
 
     @property
-    def verdict(self) -> rule_text.Verdict:
+    def verdict(self) -> sentences.Verdict:
         """How far the rules can be trusted."""
-        return rule_text.verdict(self)
+        return sentences.verdict(self)
 
     @property
     def subjects(self) -> tuple[str, ...]:
         """The concepts that the rules speak of."""
         return tuple(dict.fromkeys(subject for each in self.measurements for subject in each.subjects))
 
-    def questions(self) -> Iterator[tuple[Question, tuple[Condition, ...]]]:
-        """Each fork of the tree, parents first, with the conditions that lead to it."""
-        return ((node, path) for node, path in walk(self.tree) if isinstance(node, Question))
+    def splits(self) -> Iterator[tuple[Split, tuple[Condition, ...]]]:
+        """Each split of the tree, parents first, with the conditions that lead to it."""
+        return ((node, path) for node, path in walk(self.tree) if isinstance(node, Split))
 
     def measurement(self, feature: str | int) -> Measurement:
         """The wording of one of the features that the rules test."""
@@ -116,7 +115,7 @@ class RuleSet(Sequence[Rule]):
 
     def fired(self, rows: Any) -> Ints:
         """The position of the one rule that each row fires."""
-        frame = as_frame(rows)
+        frame = to_pandas(rows, "rows")[0]
         return leaves_reached(self.tree, read_columns(frame, self.measurements), len(frame))
 
     def predict(self, rows: Any) -> Column:
@@ -139,22 +138,22 @@ class RuleSet(Sequence[Rule]):
 
     def to_text(self) -> str:
         """The verdict, then a line for each rule."""
-        return rule_text.describe(self)
+        return sentences.describe(self)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each rule, with its evidence."""
-        return pd.DataFrame([rule_text.record(rule) for rule in self]).dropna(axis="columns", how="all")
+        return pd.DataFrame([sentences.record(rule) for rule in self]).dropna(axis="columns", how="all")
 
-    def to_sql(self, dialect: rule_sql.Dialect = "standard") -> str:
+    def to_sql(self, dialect: sql.Dialect = "standard") -> str:
         """A CASE expression that gives what `predict` gives."""
         dates = [each.feature for each in self.measurements if each.dates]
-        return rule_sql.case([(rule.conditions, rule.outcome) for rule in self], dates, dialect)
+        return sql.case([(rule.conditions, rule.outcome) for rule in self], dates, dialect)
 
     def to_json(self, path: store.AnyPath | None = None) -> str:
         """Everything but the example cases and pictures. `from_json` reads it back."""
         left_out: Any = {"examples": True, "concepts": {"__all__": {"pictures"}}}
         body = TypeAdapter(RuleSet).dump_python(self, mode="json", exclude=left_out)
-        rules = jsonable([rule_text.record(rule) for rule in self])
+        rules = jsonable([sentences.record(rule) for rule in self])
         summary = {"format": FORMAT, "verdict": str(self.verdict), "fidelity": self.fidelity, "rules": rules}
         return store.written(json.dumps(summary | body, indent=2, ensure_ascii=False), path)
 
@@ -184,7 +183,7 @@ class RuleSet(Sequence[Rule]):
         """A person reads a file's sentences and a program follows its tree, so the two must not part."""
         leaves = [node for node, _ in walk(self.tree) if isinstance(node, int)]
         stated = [(record["conditions"], record["outcome"]) for record in records]
-        meant = [(rule_text.premise(rule), rule.outcome) for rule in self]
+        meant = [(sentences.premise(rule), rule.outcome) for rule in self]
         if stated != meant or leaves != list(range(len(self))):
             raise ValueError("its sentences differ from its tree")
         if self.classes and {*self.outcomes, *(c.label for c in self.evidence.classes)} != set(self.classes):

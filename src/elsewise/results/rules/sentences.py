@@ -1,15 +1,15 @@
 """A rule set in sentences: the verdict, and a line for each rule."""
 
 from dataclasses import dataclass
-from math import ceil, floor
 from typing import TYPE_CHECKING, Literal
 
 from elsewise.errors import listed
 from elsewise.results.conditions import Label
-from elsewise.results.evidence import Closeness, Share, percent
+from elsewise.results.rules.evidence import Closeness
+from elsewise.results.shares import percent
 
 if TYPE_CHECKING:
-    from elsewise.results.rules import Rule, RuleSet
+    from elsewise.results.rules.rule_set import Rule, RuleSet
 
 Grade = Literal["good", "rough", "poor", "unproven"]
 
@@ -64,7 +64,7 @@ def _judge_classes(rules: "RuleSet", cases: str) -> tuple[Grade, str]:
     assert evidence.fidelity and evidence.baseline
     fidelity, baseline = evidence.fidelity.value, evidence.baseline.value
     reason = (
-        f"they agree with it on {percent(fidelity, 1)} of {cases} (95% interval {span(evidence.fidelity)}); "
+        f"they agree with it on {percent(fidelity, 1)} of {cases} (95% interval {evidence.fidelity.span()}); "
         f'always answering "{evidence.majority}" gives {percent(baseline, 1)}.'
     )
     if baseline == 1:
@@ -150,12 +150,6 @@ def record(rule: "Rule") -> dict[str, Label | None]:
         figures = (share.value, *share.interval) if share and share.total else (None, None, None)
         row |= dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
     return row | {"mean_error": evidence.error}
-
-
-def span(share: Share, digits: int = 1) -> str:
-    """A share's 95% interval, rounded outwards."""
-    (low, high), steps = share.interval, 100 * 10**digits
-    return f"{floor(low * steps) / steps:.{digits}%} to {ceil(high * steps) / steps:.{digits}%}"
 
 
 def outcome(value: Label) -> str:

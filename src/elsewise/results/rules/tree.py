@@ -1,4 +1,4 @@
-"""The tree of questions behind a rule set. It is why every input fires exactly one rule."""
+"""The tree behind a rule set. It is why every input fires exactly one rule."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,21 +10,21 @@ from elsewise.results.conditions import Column, Condition
 
 
 @dataclass(frozen=True)
-class Question:
-    """A fork. Each answer leads to another question, or to the position of a rule."""
+class Split:
+    """An inner node. Each answer leads to another split, or to the position of a rule."""
 
     condition: Condition
-    yes: "Question | int"
-    no: "Question | int"
+    yes: "Split | int"
+    no: "Split | int"
 
 
 Path = tuple[Condition, ...]
 
 
-def walk(node: Question | int, path: Path = ()) -> Iterator[tuple[Question | int, Path]]:
+def walk(node: Split | int, path: Path = ()) -> Iterator[tuple[Split | int, Path]]:
     """Every node, parents first, with the merged conditions that lead to it."""
     yield node, path
-    if isinstance(node, Question):
+    if isinstance(node, Split):
         yield from walk(node.yes, _extended(path, node.condition))
         yield from walk(node.no, _extended(path, node.condition.opposite()))
 
@@ -37,7 +37,7 @@ def passing(path: Path, columns: Mapping[str | int, Column], count: int) -> Bool
     return passed
 
 
-def leaves_reached(node: Question | int, columns: Mapping[str | int, Column], count: int) -> Ints:
+def leaves_reached(node: Split | int, columns: Mapping[str | int, Column], count: int) -> Ints:
     """The leaf at which each row ends."""
     if isinstance(node, int):
         return np.full(count, node)

@@ -1,4 +1,4 @@
-from elsewise.results.evidence import ConceptEvidence
+from elsewise.results.concepts import ConceptEvidence
 
 
 def test_a_concept_that_matters_only_in_log_odds_says_so():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import elsewise as ew
 
-from .generated import CATEGORIES, DATES, NUMBERS, as_numbers, model_for, table_of, tables
+from ..generated import CATEGORIES, DATES, NUMBERS, as_numbers, model_for, table_of, tables
 
 SIGNS = {"more than": operator.gt, "at most": operator.le, "after": operator.gt, "on or before": operator.le}
 
@@ -78,8 +78,8 @@ def with_edge_cases(data, rules):
         data,
         fresh.assign(**{n: fresh[n].mask(fresh.index % 3 == at % 3) for at, n in enumerate(gapped)}),
     ]
-    for question, _ in rules.questions():
-        name, cut = question.condition.feature, question.condition.low
+    for split, _ in rules.splits():
+        name, cut = split.condition.feature, split.condition.low
         if cut is not None and name in NUMBERS:
             parts.append(fresh.head(20).assign(**{name: cut}))
     return parts

@@ -1,38 +1,39 @@
 """The command line. Each command imports its work late, so that `--help` is instant."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, CycloptsError, Parameter
 
 from elsewise.app import terminal
 from elsewise.app.options import (
     ConceptOptions,
+    ExplainOptions,
     FileOptions,
     ImageOptions,
-    Method,
     ModelOptions,
     OutputOptions,
+    RuleOptions,
     Setup,
     WorkerOptions,
 )
-from elsewise.errors import ElsewiseError, require_extra
+from elsewise.errors import Argument, ElsewiseError, require_extra
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-_OPTION_FOR = {
-    r"target=\(low, high\), with None for an open end": "--target LOW:HIGH, with either end open",
-    r"target=None is not enough": "it needs a target",
-    r"without the label\.$": "and name any others with --label and --id.",
-    r"(images are too few .* or more)\.$": r"\1; for `explain`, as --reference.",
-    r"\bpreprocess=": "--size, --mean and --std, or --preprocess",
-    r"\bn_jobs=": "--jobs ",
-    r"\bmax_(depth|rules) is": r"--max-\1 is",
-    r"\b(classes|count|epochs|layers?|maps|margin|model|size|target|threshold|top)=(?=[,. ]|$)": r"--\1",
+# The library's parameters that are not simply --their-name here, and what to add to an error about one.
+_OPTIONS = {
+    "n_jobs": "--jobs",
+    "labels": "--label",
+    "groups": "--group",
+    "preprocess": "--size, --mean and --std, or --preprocess",
+}
+_HINTS = {
+    "data": " Name the columns that are no features with --label and --id.",
+    "images": " For `explain`, give them as --reference.",
 }
 
 app = App(
@@ -47,7 +48,7 @@ app = App(
 )
 
 _MODEL, _FILES, _IMAGES, _CONCEPTS = ModelOptions(), FileOptions(), ImageOptions(), ConceptOptions()
-_OUTPUT, _WORKERS = OutputOptions(), WorkerOptions()
+_OUTPUT, _WORKERS, _EXPLAIN, _RULES = OutputOptions(), WorkerOptions(), ExplainOptions(), RuleOptions()
 
 
 @app.command(sort_key=1)
@@ -68,15 +69,8 @@ def explain(
     /,
     *,
     reference: Path | None = None,
-    target: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     policy: Path | None = None,
-    count: int = 1,
-    effort: Literal["default", "thorough"] = "default",
-    why: bool = False,
-    margin: float = 0.0,
-    top: int | None = None,
-    by: str | None = None,
-    part_size: int | None = None,
+    options: ExplainOptions = _EXPLAIN,
     seed: int = 0,
     model_options: ModelOptions = _MODEL,
     files: FileOptions = _FILES,
@@ -95,22 +89,13 @@ def explain(
     Args:
         data: The cases: a table file, an image, a folder of images or a manifest.
         reference: Typical rows or images, such as the training set. Default: DATA.
-        target: The wanted class (default: any other), or a range of the score, as in 0.2:0.4, 5: or :5.
         policy: A TOML file of what may change. `elsewise policy` writes a first one.
-        count: How many different answers to look for, for each row.
-        effort: How hard to search.
-        why: Name causes even where the policy forbids changing them.
-        margin: How far beyond the cut-off an answer must land.
-        top: Print only each answer's first few statements.
-        by: A column to compare groups by, in the summary.
-        part_size: How many cases go into each part of --out DIR/. Default: 2,000 rows or 20 images.
         seed: Equal seeds give equal answers.
     """
-    from elsewise.app.explain_job import Question, explain_files
+    from elsewise.app.commands.explain import explain_files
 
     setup = Setup(reference or data, model_options, files, images, concepts, workers, policy, seed)
-    question = Question(data, target, count, effort, why, margin, top, by, part_size)
-    return 0 if explain_files(setup, question, output) else FAILED
+    return 0 if explain_files(data, setup, options, output) else FAILED
 
 
 @app.command(sort_key=3)
@@ -118,13 +103,8 @@ def rules(
     data: Path,
     /,
     *,
-    max_depth: int = 3,
-    max_rules: int | None = None,
-    min_fidelity: float | None = None,
+    options: RuleOptions = _RULES,
     policy: Path | None = None,
-    backbone: str = "resnet18.a1_in1k",
-    method: Method = "concepts",
-    evidence: Annotated[bool, Parameter(negative="--no-evidence")] = True,
     seed: int = 0,
     model_options: ModelOptions = _MODEL,
     files: FileOptions = _FILES,
@@ -141,20 +121,13 @@ def rules(
 
     Args:
         data: A table file, a folder of images or a manifest.
-        max_depth: The most conditions in a rule. Default: 3.
-        max_rules: The most rules.
-        min_fidelity: Exit with status 1 if the rules agree with the model on a smaller share than this.
         policy: A TOML file whose labels and units the rules should use.
-        backbone: The timm network to fine-tune, for images without --model. Default: resnet18.a1_in1k.
-        method: How images are measured.
-        evidence: Whether to sharpen regions and test them by hiding, which takes longer.
         seed: Equal seeds give equal rules.
     """
-    from elsewise.app.rules_job import RuleRequest, rules_for_files
+    from elsewise.app.commands.rules import rules_for_files
 
     setup = Setup(data, model_options, files, images, concepts, workers, policy, seed)
-    request = RuleRequest(max_depth, max_rules, min_fidelity, backbone, method, evidence)
-    return 0 if rules_for_files(setup, request, output) else FAILED
+    return 0 if rules_for_files(setup, options, output) else FAILED
 
 
 @app.command(sort_key=4)
@@ -190,7 +163,7 @@ def train(
         seed: Equal seeds give equal networks.
     """
     from elsewise import store
-    from elsewise.app.image_jobs import fine_tune
+    from elsewise.app.commands.images import fine_tune
 
     store.check_replaceable(out)
     options = {"layers": layers, "maps": maps, "epochs": epochs, "labels": label, "groups": group}
@@ -208,7 +181,7 @@ def policy(data: Path, /, *, out: Path | None = None, files: FileOptions = _FILE
         data: A table file of typical rows.
         out: A new .toml file. Default: print it.
     """
-    from elsewise.app.table_jobs import write_policy
+    from elsewise.app.commands.tables import write_policy
 
     write_policy(data, files, out)
 
@@ -249,11 +222,16 @@ def serve(
     run_server(saved, model_options, images, host, port, limits)
 
 
-def _in_options(message: str) -> str:
-    """A message from the library on one line, with its keywords as this program's options."""
-    for keyword, option in _OPTION_FOR.items():
-        message = re.sub(keyword, option, message)
-    return " ".join(message.split())
+def _as_option(argument: Argument) -> str:
+    from elsewise.outcome import ANY_RANGE
+
+    if argument == ANY_RANGE:
+        return "--target LOW:HIGH, with either end open"
+    return f"{_OPTIONS.get(argument.name, '--' + argument.name.replace('_', '-'))} {argument.value}".strip()
+
+
+def _refuse(message: object) -> None:
+    terminal.remark(f"Error: {' '.join(str(message).split())}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -261,14 +239,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with terminal.reporting():
             return app(arguments, print_error=False, exit_on_error=False) or 0
-    except (ElsewiseError, CycloptsError) as error:
-        terminal.remark(f"Error: {_in_options(str(error))}")
+    except ElsewiseError as error:
+        _refuse(error.spelled(_as_option) + _HINTS.get(error.parameter or "", ""))
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except OSError as error:
-        terminal.remark(f"Error: {error}")
+    except (CycloptsError, OSError) as error:
+        _refuse(error)
     except KeyboardInterrupt:
         terminal.remark("Stopped. No file was left half written.")
         return INTERRUPTED

@@ -14,6 +14,44 @@ Method = Literal["concepts", "contours"]
 _SEVERAL = Parameter(consume_multiple=True)
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions:
+    target: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """The wanted class (default: any other), or a range of the score, as in 0.2:0.4, 5: or :5."""
+    count: int = 1
+    """How many different answers to look for, for each row."""
+    effort: Literal["default", "thorough"] = "default"
+    """How hard to search."""
+    why: bool = False
+    """Name causes even where the policy forbids changing them."""
+    margin: float = 0.0
+    """How far beyond the cut-off an answer must land."""
+    top: int | None = None
+    """Print only each answer's first few statements."""
+    by: str | None = None
+    """A column to compare groups by, in the summary."""
+    part_size: int | None = None
+    """How many cases go into each part of --out DIR/. Default: 2,000 rows or 20 images."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RuleOptions:
+    max_depth: int = 3
+    """The most conditions in a rule. Default: 3."""
+    max_rules: int | None = None
+    """The most rules."""
+    min_fidelity: float | None = None
+    """Exit with status 1 if the rules agree with the model on a smaller share than this."""
+    backbone: str = "resnet18.a1_in1k"
+    """The timm network to fine-tune, for images without --model. Default: resnet18.a1_in1k."""
+    method: Method = "concepts"
+    """How images are measured."""
+    evidence: Annotated[bool, Parameter(negative="--no-evidence")] = True
+    """Whether to sharpen regions and test them by hiding, which takes longer."""
+
+
 @Parameter(name="*", group=_MODEL)
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:

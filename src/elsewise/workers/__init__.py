@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.workers.parcel import pack, with_parcel
 
 _Made = TypeVar("_Made")
@@ -32,7 +32,9 @@ def mapped(
     On one machine, `threads` lets the workers use the very same `shared`, instead of a copy each.
     """
     if not hasattr(n_jobs, "__index__") or n_jobs == 0:
-        raise ElsewiseError(f"n_jobs={n_jobs!r} must be a number of workers, or -1 for all cores.")
+        raise ElsewiseError(
+            Argument.given("n_jobs", n_jobs), " must be a number of workers, or -1 for all cores."
+        )
     if n_jobs != 1 and (client := dask_client.get() or getattr(get_active_backend()[0], "client", None)):
         from elsewise.workers.cluster import on_cluster
 

@@ -4,13 +4,10 @@ joblib's own Dask backend scatters arguments, and what was scattered dies with t
 Here everything is a task, which the scheduler keeps and can run again.
 """
 
-import ctypes
 import logging
-import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
 from typing import Any
 
 import dask
@@ -29,8 +26,6 @@ _log = logging.getLogger(__name__)
 _SECONDS_TO_CONNECT = 10
 # Results come back in order, so a slow item must not leave the other workers with nothing to do.
 _AHEAD_PER_THREAD = 4
-# glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, at the values that it would grow them to by itself.
-_MALLOC_SETTINGS = {-3: 32 << 20, -1: 64 << 20}
 
 
 @contextmanager
@@ -86,13 +81,4 @@ class _Task:
         self.job, self.name, self.item = job, name, item
 
     def __call__(self, parcel: Any) -> Any:
-        _reuse_freed_memory()
         return with_parcel(self.job, self.name, parcel, self.item)
-
-
-@cache
-def _reuse_freed_memory() -> None:
-    """Dask has its workers hand back every freed array at once. A search frees thousands, and pays dearly."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, value in _MALLOC_SETTINGS.items():
-            ctypes.CDLL(None).mallopt(setting, value)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from sklearn.metrics import roc_auc_score
@@ -88,7 +87,7 @@ def _parts(folder: Path) -> list[Path]:
     return [report]
 
 
-def _names(explainer: Any, defects: dict[Path, str | None]) -> dict[str, str]:
+def _names(explainer: "elsewise.ImageExplainer", defects: dict[Path, str | None]) -> dict[str, str]:
     """Name each defect's concept, as a user would after a look at its pictures."""
     sample = list(defects)[:_NAMED_FROM]
     areas = explainer.measure(sample)

@@ -1,1 +1,1 @@
-"""Tables, models and results on disk."""
+"""Model files, output files and job folders."""

@@ -32,7 +32,7 @@ def check_destinations(
             )
         store.check_replaceable(folder)
     for path in outputs:
-        if folder and folder.resolve() in path.resolve().parents:
+        if folder and inside(path, folder):
             raise ElsewiseError(
                 f"--out {path} lies in the --save folder, which holds only the explainer. Move it."
             )
@@ -43,8 +43,12 @@ def check_destinations(
             raise ElsewiseError(f"--out {path} cannot be written in {home}. Choose another place.")
         if path.exists() and any(path.samefile(source) for source in sources):
             raise ElsewiseError(f"--out {path} is one of the inputs, and would be lost. Name another file.")
-        if path.exists() and any(source.resolve() in path.resolve().parents for source in sources):
+        if path.exists() and any(inside(path, source) for source in sources):
             raise ElsewiseError(f"--out {path} would replace a file in an input folder. Name another file.")
+
+
+def inside(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
 
 
 def write(path: Path, frame: Callable[[], pd.DataFrame], **texts: Callable[[], str]) -> None:

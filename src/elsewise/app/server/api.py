@@ -5,13 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import cache
 from importlib.metadata import version
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPBearer
 
+from elsewise.app.commands.session import Explainer
 from elsewise.app.server.gate import Gate, Limits
 from elsewise.app.server.images import image_route
 from elsewise.app.server.rows import rows_route
@@ -22,7 +23,9 @@ from elsewise.tables.explainer import TableExplainer
 _DEEPEST = 5
 
 
-def create_app(explainer: Any, worker: Executor, limits: Limits, threshold: float | None = None) -> FastAPI:
+def create_app(
+    explainer: Explainer, worker: Executor, limits: Limits, threshold: float | None = None
+) -> FastAPI:
     """The `worker` makes every call of the model. `threshold` is the cut-off for requests that give none."""
     app = FastAPI(
         title="elsewise",
@@ -34,16 +37,15 @@ def create_app(explainer: Any, worker: Executor, limits: Limits, threshold: floa
     app.add_middleware(Gate, limits=limits)
     # The gate checks the token. This only tells the schema's readers about it.
     guarded = [Depends(HTTPBearer(auto_error=False))] if limits.token else []
-    for_tables = isinstance(explainer, TableExplainer)
 
     async def answer(work: Callable[[], str]) -> Response:
         return Response(await asyncio.wrap_future(worker.submit(work)), media_type="application/json")
 
     @cache
     def fitted(max_depth: int) -> RuleSet:
-        options = {"threshold": threshold} if for_tables else {}
-        rules: RuleSet = explainer.rules(max_depth=max_depth, **options)
-        return rules
+        if isinstance(explainer, TableExplainer):
+            return explainer.rules(max_depth, threshold)
+        return explainer.rules(max_depth=max_depth)
 
     @app.get("/health")
     async def health() -> dict[str, Literal["ok"]]:
@@ -57,7 +59,7 @@ def create_app(explainer: Any, worker: Executor, limits: Limits, threshold: floa
 
     route = (
         rows_route(explainer, threshold, limits.rows, answer)
-        if for_tables
+        if isinstance(explainer, TableExplainer)
         else image_route(explainer, threshold, answer)
     )
     app.post("/explain", dependencies=guarded)(route)

@@ -6,7 +6,7 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import Form, Response, UploadFile
 
@@ -14,8 +14,11 @@ from elsewise.app.server.rows import Answer
 from elsewise.errors import ElsewiseError
 from elsewise.report.page import data_url
 
+if TYPE_CHECKING:
+    from elsewise import ImageExplainer
 
-def image_route(explainer: Any, threshold: float | None, answer: Answer) -> Callable[..., Any]:
+
+def image_route(explainer: "ImageExplainer", threshold: float | None, answer: Answer) -> Callable[..., Any]:
     """The handler."""
     from elsewise.images.data.files import UnreadableError, read
 

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from fastapi import HTTPException, Response
-from pydantic import BaseModel, Field, SkipValidation, ValidationError, create_model
+from pydantic import BaseModel, Field, WithJsonSchema
+from typing_extensions import TypeAliasType
 
-from elsewise.app.server.row_types import frame_of, row_type_of
+from elsewise.app.server.records import Records
 from elsewise.results.explanation import Explanation
 from elsewise.results.explanations import Explanations
 from elsewise.tables.explainer import TableExplainer
@@ -16,7 +17,7 @@ from elsewise.tables.explainer import TableExplainer
 Answer: TypeAlias = Callable[[Callable[[], str]], Awaitable[Response]]
 
 
-class _Question(BaseModel, extra="forbid"):
+class _Options(BaseModel, extra="forbid"):
     target: str | bool | int | float | tuple[float | None, float | None] | None = None
     threshold: float | None = None
     margin: float = 0.0
@@ -31,12 +32,16 @@ def rows_route(
 ) -> Callable[..., Any]:
     """The handler, whose request schema has the explainer's own columns."""
     explainer.outcome(threshold)
-    row_type = row_type_of(explainer)
-    # Rows are checked one by one later, so that a bad one fails alone.
-    rows_type: Any = list[SkipValidation[row_type]]  # type: ignore[valid-type]
-    request_type = create_model("Request", __base__=_Question, rows=(rows_type, ...))
+    records = Records(explainer)
+    row_schema = WithJsonSchema(records.json_schema())
 
-    async def explain(request: request_type) -> Response:  # type: ignore[valid-type]
+    # Rows are checked later, so that a bad one fails alone.
+    Row = TypeAliasType("Row", Annotated[Any, row_schema])
+
+    class Request(_Options):
+        rows: list[Row]
+
+    async def explain(request: Request) -> Response:
         """For each row, the smallest change that gives the target. A bad row has the status "error"."""
         options: dict[str, Any] = dict(request)
         rows, names = options.pop("rows"), options.pop("names")
@@ -46,40 +51,27 @@ def rows_route(
             raise HTTPException(422, f"There are {len(names)} names for {len(rows)} rows. Give one for each.")
         if options["threshold"] is None:
             options["threshold"] = threshold
-        return await answer(lambda: _explained(explainer, row_type, rows, names or range(len(rows)), options))
+        return await answer(lambda: _explained(explainer, records, rows, names or range(len(rows)), options))
 
     return explain
 
 
 def _explained(
-    explainer: TableExplainer, row_type: type[BaseModel], rows: list[Any], names: Any, options: dict[str, Any]
+    explainer: TableExplainer, records: Records, rows: list[Any], names: Any, options: dict[str, Any]
 ) -> str:
-    sound, cases = {}, {}
-    for at, row in enumerate(rows):
-        try:
-            sound[at] = list(vars(row_type.model_validate(row)).values())
-        except ValidationError as error:
-            problem = error.errors()[-1]
-            cause = (
-                f"{problem['loc'][0]!r}: {problem['msg']}"
-                if problem["loc"]
-                else "a row must be a JSON object"
-            )
-            cases[at] = Explanation(names[at], "error", error=cause)
-
     def explain(*places: int) -> Explanations:
-        frame = frame_of(explainer, [sound[at] for at in places])
+        frame = records.frame([rows[at] for at in places])
         return explainer.explain(frame, names=[names[at] for at in places], **options)
 
+    def alone(at: int) -> Explanation:
+        try:
+            return explain(at)[0]
+        except (ValueError, TypeError, OverflowError) as error:
+            return Explanation(names[at], "error", error=str(error))
+
     try:
-        result = explain(*sound)
-        cases |= dict(zip(sound, result, strict=True))
+        result = explain(*range(len(rows)))
     except (ValueError, TypeError, OverflowError):
         # If the options are at fault, this raises again. Otherwise some row is, and must not fail the rest.
-        result = explain()
-        for at in sound:
-            try:
-                cases[at] = explain(at)[0]
-            except (ValueError, TypeError, OverflowError) as error:
-                cases[at] = Explanation(names[at], "error", error=str(error))
-    return json.dumps(replace(result, cases=tuple(cases[at] for at in sorted(cases))).to_dict())
+        result = replace(explain(), cases=tuple(map(alone, range(len(rows)))))
+    return json.dumps(result.to_dict())

@@ -4,12 +4,12 @@ import socket
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import uvicorn
 
+from elsewise.app.commands.images import preprocessing
+from elsewise.app.commands.session import Explainer
 from elsewise.app.files.models import load_model
-from elsewise.app.image_jobs import preprocessing
 from elsewise.app.options import ImageOptions, ModelOptions
 from elsewise.app.server.api import create_app
 from elsewise.app.server.gate import Limits, is_loopback
@@ -37,9 +37,9 @@ def run_server(
         uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
 
 
-def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Any:
+def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Explainer:
     model = load_model(options.model, options.trust, options.weights) if options.model else None
-    explainer = load(saved, model=model, preprocess=preprocessing(images, model))
+    explainer: Explainer = load(saved, model=model, preprocess=preprocessing(images, model))
     if not hasattr(explainer, "explain"):
         raise ElsewiseError(f"{saved} holds a network, not an explainer. Save one with `rules --save`.")
     return explainer

@@ -20,7 +20,8 @@ def for_rules(collection: Collection, seen: Iterable[str], seed: int) -> Partiti
     families, labels, total = collection.families, collection.labels, len(collection)
     if total < _FEWEST_IMAGES:
         raise ElsewiseError(
-            f"{total} images are too few to fit rules and test them. Give {_FEWEST_IMAGES} or more."
+            f"{total} images are too few to fit rules and test them. Give {_FEWEST_IMAGES} or more.",
+            parameter="images",
         )
     unseen = ~collection.related_to(set(seen))
     if not unseen.any():

@@ -4,17 +4,17 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from elsewise import progress
+from elsewise.app.commands.queues import Explain, Images, Queue, Rows
+from elsewise.app.commands.session import Explainer, own_modules
 from elsewise.app.files.job_folder import Inputs, JobFolder
 from elsewise.app.files.outputs import ColumnTypes, column_types, parquet_part
-from elsewise.app.jobs import own_modules
 from elsewise.app.options import Setup
-from elsewise.app.queues import Images, Queue, Rows
 from elsewise.app.terminal import remark, remark_pace
 from elsewise.errors import ElsewiseError
 from elsewise.tables.explainer import TableExplainer
@@ -23,24 +23,18 @@ from elsewise.workers import mapped
 _PROBED = 1000
 
 
-@dataclass(frozen=True)
-class _Job:
-    explainer: Any
-    options: Mapping[str, Any]
-    types: ColumnTypes
-
-    def part(self, number: int, cases: Rows | Images) -> tuple[int, bytes]:
-        """A worker sends back the finished file, which is far smaller than the explanations in it."""
-        with progress.shown_by(None):
-            result = cases.explain(self.explainer, **self.options)
-        return number, parquet_part(cases.table(result), self.types)
+def _part(shared: tuple[Explain, ColumnTypes], number: int, cases: Rows | Images) -> tuple[int, bytes]:
+    """A worker sends back the finished file, which is far smaller than the explanations in it."""
+    explain, types = shared
+    with progress.shown_by(None):
+        return number, parquet_part(cases.table(cases.explained(explain)), types)
 
 
 def explain_in_parts(
-    explainer: Any, queue: Queue, options: Mapping[str, Any], folder: JobFolder, size: int, n_jobs: int
+    explain: Explain, queue: Queue, folder: JobFolder, size: int, n_jobs: int
 ) -> Counter[str]:
     """Write the parts that the folder lacks. Gives the number of cases with each status, in all parts."""
-    stamps, job = _stamps(queue.files), _Job(explainer, options, column_types(queue.specimens()))
+    stamps, shared = _stamps(queue.files), (explain, column_types(queue.specimens()))
     sizes = [min(size, len(queue) - start) for start in range(0, len(queue), size)]
     lacking = {number for number, rows in enumerate(sizes) if not folder.has_part(number, rows)}
     left, started = sum(sizes[number] for number in lacking), perf_counter()
@@ -49,7 +43,7 @@ def explain_in_parts(
     if left:
         parts = ((number, part) for number, part in enumerate(queue.parts(size)) if number in lacking)
         with progress.step(f"Explaining {queue.noun}s", left) as advance:
-            for number, content in mapped(_Job.part, job, parts, n_jobs):
+            for number, content in mapped(_part, shared, parts, n_jobs):
                 if _stamps(queue.files) != stamps:
                     raise ElsewiseError("The input changed during the job. Restore it, and run this again.")
                 folder.write_part(number, content)
@@ -58,15 +52,13 @@ def explain_in_parts(
     return folder.complete(len(sizes))
 
 
-def inputs_of(setup: Setup, explainer: Any, queue: Queue, options: Mapping[str, Any]) -> Inputs:
+def inputs_of(setup: Setup, explainer: Explainer, queue: Queue, options: Mapping[str, Any]) -> Inputs:
     """All that the answers depend on. Files count by what is in them, so they may be moved."""
     model = [setup.model.model, setup.model.weights, *(module.__file__ for module in own_modules(setup))]
     digests = {"input": _digest(queue.files), "model": _digest(model)}
     if isinstance(explainer, TableExplainer):
-        digests |= {
-            "reference": _digest([setup.reference]),
-            "policy": _text_digest(explainer.policy.to_dict()),
-        }
+        policy = json.dumps(explainer.policy.to_dict(), default=str).encode()
+        digests |= {"reference": _digest([setup.reference]), "policy": hashlib.sha256(policy).hexdigest()}
         scores = explainer.fitted.model.sample_outputs(explainer.outcome()).scores
     else:
         digests |= {
@@ -74,14 +66,8 @@ def inputs_of(setup: Setup, explainer: Any, queue: Queue, options: Mapping[str, 
             "names": _digest([setup.concepts.names]),
         }
         scores = explainer.state.measured.probabilities
-    settings = {
-        **options,
-        **asdict(setup.files),
-        **asdict(setup.images),
-        **asdict(setup.concepts),
-        "names": None,
-    }
-    settings |= {"seed": setup.seed, "classes": setup.model.classes}
+    settings = {**options, **asdict(setup.files), **asdict(setup.images), **asdict(setup.concepts)}
+    settings |= {"names": None, "seed": setup.seed, "classes": setup.model.classes}
     return Inputs(
         digests=digests, options=json.loads(json.dumps(settings)), scores=scores.ravel()[:_PROBED].tolist()
     )
@@ -94,10 +80,6 @@ def _digest(paths: Iterable[Any]) -> str:
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
     return digest.hexdigest()
-
-
-def _text_digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()
 
 
 def _stamps(files: Iterable[Any]) -> list[tuple[int, int]]:

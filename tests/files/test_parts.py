@@ -4,21 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elsewise.app.files import sheets, tables
-from elsewise.app.files.tables import TableFile
-from elsewise.app.files.text import TextFile
-from elsewise.app.options import FileOptions
-from elsewise.tables import reference
+from elsewise.files import grid
+from elsewise.files.table import TableFile
+from elsewise.files.text import TextFile
 
 COUNT = 1500
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    for module in (sheets, tables):
-        monkeypatch.setattr(module, "BLOCK_ROWS", 100)
-    for module in (reference, tables):
-        monkeypatch.setattr(module, "MOST_ROWS", 300)
+    monkeypatch.setattr(grid, "BLOCK_ROWS", 100)
+
+
+def chosen(count):
+    return np.sort(np.random.default_rng(3).choice(count, 300, replace=False))
 
 
 def late(usual, odd, at):
@@ -59,18 +58,18 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_parts_and_samples_read_as_the_whole(tmp_path, name):
     WRITERS[name](clean := rows(), tmp_path / name)
-    file = TableFile(tmp_path / name, dict(clean.items()), FileOptions())
+    file = TableFile(tmp_path / name, dict(clean.items()))
     whole, parts = file.whole(), list(file.parts(70))
     assert whole[list(clean)].astype(object).fillna(0).equals(clean.astype(object).fillna(0))
     assert (len(file), [len(part) for part in parts]) == (COUNT, [70] * 21 + [30])
-    for some in (*parts, file.reference(seed=3)):
+    for some in (*parts, file.sample(300, chosen)):
         pd.testing.assert_frame_equal(some, whole.loc[some.index], check_index_type=False)
-    assert file.reference(seed=3).index.tolist() == reference.kept_rows(COUNT, 3).tolist()
+    assert file.sample(300, chosen).index.tolist() == chosen(COUNT).tolist()
 
 
 def test_parquet_keeps_the_order_of_its_categories(tmp_path):
     WRITERS["rows.parquet"](rows(), tmp_path / "rows.parquet")
-    sample = TableFile(tmp_path / "rows.parquet", {}, FileOptions()).reference(seed=0)
+    sample = TableFile(tmp_path / "rows.parquet", {}).sample(300, chosen)
     assert sample.kind.cat.categories.tolist() == ["b", "c", "a"]
 
 

@@ -1,7 +1,7 @@
 """An image explainer, from files. torch is imported only once the data is known to be images."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import tomli
@@ -9,16 +9,18 @@ from pydantic import BaseModel, ValidationError
 
 import elsewise
 from elsewise import store
-from elsewise.app.files.blocks import SUFFIXES, blocks_of
 from elsewise.app.files.models import load_attribute
-from elsewise.app.files.tables import TableFile
-from elsewise.app.files.text import TextFile
 from elsewise.app.options import FileOptions, ImageOptions, Method, Setup, several
 from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError, as_bad_input, require_extra
+from elsewise.files.formats import IMAGE_NAME, SUFFIXES, blocks_of
+from elsewise.files.table import read_manifest
+from elsewise.files.text import TextFile
 from elsewise.tables.models.inputs import expected_by
 
-_PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".dcm", ".dicom")
+if TYPE_CHECKING:
+    from elsewise import ImageExplainer
+    from elsewise.images.training.network import TunedNetwork
 
 
 class _Names(BaseModel, extra="forbid"):
@@ -28,7 +30,7 @@ class _Names(BaseModel, extra="forbid"):
 
 def are_images(data: Path, model: Any, files: FileOptions) -> bool:
     """Whether `data` is a folder, an image or a manifest, and not rows for a table model."""
-    pictures = data.is_dir() or data.suffix.lower() in _PICTURES
+    pictures = data.is_dir() or IMAGE_NAME.fullmatch(data.name)
     if expected_by(model):
         if pictures:
             raise ElsewiseError(f"The model takes a table, but {data} is not one. Name a table file.")
@@ -36,25 +38,25 @@ def are_images(data: Path, model: Any, files: FileOptions) -> bool:
     if pictures:
         return True
     first_rows = next(blocks_of(data, ["path"], files.encoding).read(), pd.DataFrame()).head()
-    return any(str(cell).lower().endswith(_PICTURES) for cell in first_rows.to_numpy().flat)
+    return any(IMAGE_NAME.fullmatch(str(cell)) for cell in first_rows.to_numpy().flat)
 
 
-def image_source(data: Path, files: FileOptions) -> Any:
+def source(data: Path, files: FileOptions) -> Path | pd.DataFrame:
     """What the library takes as `images`."""
-    return _manifest(data, files) if data.is_file() and data.suffix.lower() in SUFFIXES else data
+    return read_manifest(data, files.encoding) if data.is_file() and data.suffix.lower() in SUFFIXES else data
 
 
-def saved_explainer(setup: Setup) -> Any:
+def saved_explainer(setup: Setup) -> "ImageExplainer | None":
     """The explainer in the --model folder, if --save wrote it, so that no reference images are needed."""
     folder = Path(setup.model.model or "")
     if not (setup.model.model and folder.is_dir() and store.kind_of(folder) == "images"):
         return None
-    explainer = elsewise.load(folder)
+    explainer: ImageExplainer = elsewise.load(folder)
     explainer.rename(_read_names(setup.concepts.names).concepts)
     return explainer
 
 
-def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concepts") -> Any:
+def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concepts") -> "ImageExplainer":
     """The explainer. With no model, a network is fine-tuned first."""
     require_extra("vision")
     names = _read_names(setup.concepts.names)
@@ -66,7 +68,7 @@ def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concep
         preprocess = preprocessing(setup.images, model)
     explainer = elsewise.ImageExplainer(
         model,
-        image_source(setup.reference, setup.files),
+        source(setup.reference, setup.files),
         preprocess=preprocess,
         classes=several(setup.model.classes) or None,
         threshold=setup.model.threshold,
@@ -83,10 +85,10 @@ def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concep
     return explainer
 
 
-def fine_tune(images: Path, backbone: str, **options: Any) -> Any:
+def fine_tune(images: Path, backbone: str, **options: Any) -> "TunedNetwork":
     """A network trained on a folder or a manifest."""
     require_extra("vision")
-    network = elsewise.finetune(image_source(images, FileOptions()), backbone, **options)
+    network = elsewise.finetune(source(images, FileOptions()), backbone, **options)
     remark(network)
     return network
 
@@ -110,12 +112,6 @@ def preprocessing(options: ImageOptions, model: Any) -> Any:
     except ValueError as error:
         raise ElsewiseError(f"--mean and --std take numbers, as in 0.485,0.456,0.406 ({error}).") from error
     return Preprocess(options.size, **channels)
-
-
-def _manifest(path: Path, files: FileOptions) -> pd.DataFrame:
-    manifest = TableFile(path, {"path": pd.Series(dtype=object)}, files).whole().replace("", None)
-    manifest.attrs["root"] = path.parent
-    return manifest
 
 
 def _read_names(path: Path | None) -> _Names:

@@ -1,31 +1,42 @@
 """A table explainer, from files."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from elsewise import store
-from elsewise.app.files.tables import TableFile, require_columns
 from elsewise.app.options import FileOptions, Setup, several
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, listed
+from elsewise.files.table import TableFile
 from elsewise.tables.data.schema import with_categories
 from elsewise.tables.explainer import TableExplainer
+from elsewise.tables.fitted import MOST_ROWS, kept_rows
 from elsewise.tables.models.inputs import expected_by
 from elsewise.tables.policy import Policy
 from elsewise.tables.policy_template import policy_template
+
+
+def table_file(path: Path, expected: Mapping[Any, pd.Series | None], options: FileOptions) -> TableFile:
+    verbatim = [name for name in (options.label, options.id) if name]
+    return TableFile(path, expected, verbatim=verbatim, encoding=options.encoding, decimal=options.decimal)
+
+
+def kept_by_explainer(file: TableFile, seed: int) -> pd.DataFrame:
+    return file.sample(MOST_ROWS, lambda count: kept_rows(count, seed))
 
 
 def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableExplainer, pd.DataFrame]:
     """The explainer, and the reference rows that it was given: by default, only those that it keeps."""
     policy = Policy.load(setup.policy) if setup.policy else None
     expected = expected_by(model)
-    file = TableFile(setup.reference, expected, setup.files)
-    table = file.whole() if every_row else file.reference(setup.seed)
-    require_columns(table, setup.reference, "the model needs", *expected)
-    require_columns(table, setup.reference, "--label names", setup.files.label)
+    file = table_file(setup.reference, expected, setup.files)
+    table = file.whole() if every_row else kept_by_explainer(file, setup.seed)
+    file.require(table, "the model needs", *expected)
+    file.require(table, "--label names", setup.files.label)
     if setup.files.label in expected:
         raise ElsewiseError(
             f"--label names {setup.files.label!r}, which the model takes as a feature. Name the outcome."
@@ -66,9 +77,9 @@ def write_policy(data: Path, files: FileOptions, out: Path | None) -> None:
     """Print a first policy, or write it to a file that does not exist yet."""
     if out and out.exists():
         raise ElsewiseError(f"{out} exists, and may hold your edits. Name a new file, or remove it.")
-    table = TableFile(data, {}, files).reference(seed=0)
-    require_columns(table, data, "--label names", files.label)
-    require_columns(table, data, "--id names", files.id)
+    table = kept_by_explainer(file := table_file(data, {}, files), seed=0)
+    file.require(table, "--label names", files.label)
+    file.require(table, "--id names", files.id)
     text = policy_template(table.drop(columns=[name for name in (files.label, files.id) if name]))
     if out:
         store.write_file(out, text)

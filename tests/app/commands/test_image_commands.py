@@ -14,8 +14,8 @@ import elsewise as ew
 from elsewise.app.demo.parts import write_parts
 from elsewise.app.files.models import load_model
 
-from ..images import planted
-from .serving import serving
+from ...images import planted
+from ..serving import serving
 
 MODEL = "--model red_net:model --size 64 --mean 0,0,0 --std 1 1 1"
 

@@ -1,13 +1,9 @@
-import csv
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from elsewise.app.files.outputs import write
-from elsewise.app.files.tables import TableFile
-from elsewise.app.options import FileOptions
 from elsewise.errors import ElsewiseError
+from elsewise.files.table import TableFile
 
 CLEAN = pd.DataFrame(
     {
@@ -28,7 +24,7 @@ def read(tmp_path, content, name="rows.csv", like=CLEAN, **options):
         content(path)
     else:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return TableFile(path, dict(like.items()), FileOptions(**options)).whole()
+    return TableFile(path, dict(like.items()), **options).whole()
 
 
 def assert_clean(table):
@@ -118,17 +114,6 @@ def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
 def test_a_new_category_is_kept_and_mentioned(tmp_path, caplog):
     assert read(tmp_path, CSV.replace("None", "Bern"))["home town"][1] == "Bern"
     assert "line 3: 'Bern' in column 'home town'" in caplog.text
-
-
-def test_csv_output_holds_no_formula(tmp_path):
-    texts = ["=1+1", "@SUM(A1)", "+cmd", "-2+3", "a\r=1", "-2", "<=50K"]
-    write(tmp_path / "out.csv", lambda: pd.DataFrame({"=x": pd.Categorical(texts), "n": -1.5}))
-    with (tmp_path / "out.csv").open(newline="") as file:
-        header, *rows = csv.reader(file)
-    assert header == ["'=x", "n"]
-    assert rows == [
-        [text, "-1.5"] for text in ("'=1+1", "'@SUM(A1)", "'+cmd", "'-2+3", "a\r=1", "-2", "<=50K")
-    ]
 
 
 def test_floats_are_read_to_the_last_bit(tmp_path):

@@ -1,6 +1,6 @@
 """The cases that `explain` is asked about, whole or in parts, and their answers as a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +8,14 @@ from typing import Any, ClassVar, TypeAlias
 
 import pandas as pd
 
-from elsewise.app.files.sheets import BLOCK_ROWS
-from elsewise.app.files.tables import TableFile, require_columns
+from elsewise.app.commands.tables import table_file
 from elsewise.app.options import FileOptions
+from elsewise.files.grid import BLOCK_ROWS
 from elsewise.results.explanations import Explanations
 from elsewise.tables.data.identifiers import is_called_an_id, may_be_called_an_id
+
+# An explainer's `explain`, with the command's options.
+Explain: TypeAlias = Callable[..., Explanations]
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,8 @@ class Rows:
     names: pd.Series
     groups: pd.Series | None
 
-    def explain(self, explainer: Any, **options: Any) -> Any:
-        return explainer.explain(self.rows, names=self.names, **options)
+    def explained(self, explain: Explain) -> Explanations:
+        return explain(self.rows, names=self.names)
 
     def table(self, result: Explanations) -> pd.DataFrame:
         """Each row's name, its counterfactual under the model's own columns, and what was found."""
@@ -39,8 +42,8 @@ class Images:
     paths: Sequence[Any]
     groups: ClassVar[None] = None
 
-    def explain(self, explainer: Any, **options: Any) -> Any:
-        return explainer.explain(list(self.paths), **options)
+    def explained(self, explain: Explain) -> Explanations:
+        return explain(list(self.paths))
 
     def table(self, result: Explanations) -> pd.DataFrame:
         return result.to_frame().reset_index(names="image")
@@ -52,7 +55,7 @@ class RowQueue:
     noun, part_size = "row", 2000
 
     def __init__(self, path: Path, reference: pd.DataFrame, options: FileOptions, by: str | None) -> None:
-        self._file = TableFile(path, dict(reference.items()), options)
+        self._file = table_file(path, dict(reference.items()), options)
         self._features, self._options, self._by = list(reference), options, by
         self.files = [path]
 
@@ -83,10 +86,10 @@ class RowQueue:
 
     def _naming_column(self, table: pd.DataFrame) -> Any:
         """A column that is called an ID, or else the first that is no feature, if it tells the rows apart."""
-        path, options = self._file.path, self._options
-        require_columns(table, path, "the model needs", *self._features)
-        require_columns(table, path, "--id names", options.id)
-        require_columns(table, path, "--by names", self._by)
+        options = self._options
+        self._file.require(table, "the model needs", *self._features)
+        self._file.require(table, "--id names", options.id)
+        self._file.require(table, "--by names", self._by)
         if options.id:
             return options.id
         spare = [name for name in table if name not in self._features and name != options.label]

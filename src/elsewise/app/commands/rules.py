@@ -1,40 +1,28 @@
 """The `rules` command, from files to files."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from elsewise.app import image_jobs, table_jobs
+from elsewise.app.commands import images, tables
+from elsewise.app.commands.session import FORMATS, Explainer, finish, prepared, require_model
 from elsewise.app.files.outputs import write
-from elsewise.app.jobs import FORMATS, finish, prepared, require_model
-from elsewise.app.options import Method, OutputOptions, Setup
+from elsewise.app.options import OutputOptions, RuleOptions, Setup
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError
+from elsewise.results.rules import RuleSet
 from elsewise.results.shares import percent
 from elsewise.rules.learner import check_size
 
 
-@dataclass(frozen=True)
-class RuleRequest:
-    """The options of `rules`."""
-
-    max_depth: int
-    max_rules: int | None
-    min_fidelity: float | None
-    backbone: str
-    method: Method
-    evidence: bool
-
-
-def rules_for_files(setup: Setup, request: RuleRequest, output: OutputOptions) -> bool:
+def rules_for_files(setup: Setup, options: RuleOptions, output: OutputOptions) -> bool:
     """Fit rules, print and write them. False if they fall short of the fidelity asked for."""
-    check_size(request.max_depth, request.max_rules)
-    least = request.min_fidelity
+    check_size(options.max_depth, options.max_rules)
+    least = options.min_fidelity
     if least is not None and not 0 <= least <= 1:
         raise ElsewiseError(f"--min-fidelity {least:g} is no share. Give one from 0 to 1, such as 0.9.")
     if output.folder:
         raise ElsewiseError(f"--out {output.folder} is a folder. Name a file, such as rules.html.")
     with prepared(setup, output, (*FORMATS, ".sql", ".txt"), setup.reference) as model:
-        explainer, rules = _fitted(setup, request, model)
+        explainer, rules = _fitted(setup, options, model)
     texts = {"html": rules.to_html, "json": rules.to_json, "sql": rules.to_sql, "txt": rules.to_text}
     for path in output.files:
         write(path, rules.to_frame, **texts)
@@ -46,13 +34,13 @@ def rules_for_files(setup: Setup, request: RuleRequest, output: OutputOptions) -
     return True
 
 
-def _fitted(setup: Setup, request: RuleRequest, model: Any) -> tuple[Any, Any]:
-    size: dict[str, Any] = {"max_depth": request.max_depth, "max_rules": request.max_rules}
-    if image_jobs.are_images(setup.reference, model, setup.files):
-        vision = image_jobs.build(setup, model, request.backbone, request.method)
-        return vision, vision.rules(**size, evidence=request.evidence)
+def _fitted(setup: Setup, options: RuleOptions, model: Any) -> tuple[Explainer, RuleSet]:
+    size: dict[str, Any] = {"max_depth": options.max_depth, "max_rules": options.max_rules}
+    if images.are_images(setup.reference, model, setup.files):
+        vision = images.build(setup, model, options.backbone, options.method)
+        return vision, vision.rules(**size, evidence=options.evidence)
     require_model(model)
     # The report names examples by their row in the file, so the explainer must see them all.
-    explainer, table = table_jobs.build(setup, model, every_row=True)
-    labels = table_jobs.true_labels(explainer, table, setup)
+    explainer, table = tables.build(setup, model, every_row=True)
+    labels = tables.true_labels(explainer, table, setup)
     return explainer, explainer.rules(**size, threshold=setup.model.threshold, labels=labels)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import cloudpickle
 
@@ -14,6 +14,11 @@ from elsewise.app.files.outputs import check_destinations
 from elsewise.app.options import OutputOptions, Setup
 from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError, require_extra
+
+if TYPE_CHECKING:
+    from elsewise import ImageExplainer, TableExplainer
+
+Explainer: TypeAlias = "TableExplainer | ImageExplainer"
 
 FORMATS = (".html", ".json", ".csv", ".parquet")
 
@@ -42,7 +47,7 @@ def require_model(model: Any) -> None:
         raise ElsewiseError("--model is missing. Name the model to explain, as in --model fraud.skops.")
 
 
-def finish(explainer: Any, output: OutputOptions) -> None:
+def finish(explainer: Explainer, output: OutputOptions) -> None:
     if output.save:
         explainer.save(output.save)
     for path in (*output.out, *filter(None, [output.save])):

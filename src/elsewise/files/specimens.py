@@ -7,9 +7,10 @@ fractional. Read together with these rows, any block comes out as it would in th
 import numpy as np
 import pandas as pd
 
-from elsewise.app.files.cells import TELLING_ROWS
 from elsewise.arrays import Bools
 
+# Enough to tell a column of numbers with a typing error from one of codes.
+_FIRST_ROWS = 500
 # Only free text has more.
 _MOST_FORMS = 500
 # What a run of digits can tell: how long it is, whether it could be a month, and whether it begins with 0.
@@ -25,7 +26,7 @@ _FORMS = {
 
 def specimens(rows: pd.DataFrame) -> pd.DataFrame:
     """The first rows, and every later one in which a cell is written in a new way."""
-    kept = np.arange(len(rows)) < TELLING_ROWS
+    kept = np.arange(len(rows)) < _FIRST_ROWS
     for _, column in rows.reset_index(drop=True).items():
         kept |= _first_of_its_form(column)
     return rows[kept]

@@ -79,7 +79,7 @@ def test_rules_and_the_fidelity_gate(run, fraud):
         (f"{EXPLAIN} --out why.pdf", "no known ending"),
         (f"{EXPLAIN} --out empty/../history.csv", "one of the inputs"),
         (f"{EXPLAIN} --out queue.csv/why.html", "cannot be written"),
-        (f"{RULES} --max-rules 1", "--max-rules is 1"),
+        (f"{RULES} --max-rules 1", "--max-rules 1 is too few"),
         (f"{EXPLAIN} --save .", "holds other files"),
         ("serve saved --host 0.0.0.0", "needs a token"),
         ("demo --out .", "holds other files"),

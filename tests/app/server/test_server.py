@@ -11,7 +11,7 @@ import elsewise as ew
 from elsewise.app.server.api import create_app
 from elsewise.app.server.gate import Limits
 
-from .serving import serving
+from ..serving import serving
 
 # A model that waits while the file `hold` exists, so that a test can fill the queue.
 WRAPPER = """

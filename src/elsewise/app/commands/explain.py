@@ -1,0 +1,110 @@
+"""The `explain` command, from files to files."""
+
+import re
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from elsewise.app.commands import images, tables
+from elsewise.app.commands.large_job import explain_in_parts, inputs_of
+from elsewise.app.commands.queues import Explain, ImageQueue, Queue, RowQueue
+from elsewise.app.commands.session import FORMATS, Explainer, finish, prepared, require_model
+from elsewise.app.files.job_folder import JobFolder
+from elsewise.app.files.outputs import inside, write
+from elsewise.app.options import ExplainOptions, OutputOptions, Setup
+from elsewise.app.terminal import remark_pace, show
+from elsewise.errors import ElsewiseError
+from elsewise.results.explanations import Explanations
+from elsewise.results.summary import say_statuses
+
+_NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?"
+_RANGE = re.compile(rf"({_NUMBER})?\s*(?::|,|\.\.)\s*({_NUMBER})?")
+_TABLE_KEYWORDS = ("count", "effort", "why", "margin")
+# How many cases are printed when all of them go to a file.
+_BESIDE_A_FILE = 3
+
+
+def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> bool:
+    """Explain, print and write. False if the model failed on every case."""
+    folder = _job_folder(data, setup, options, output)
+    with prepared(setup, output, FORMATS, data) as model:
+        require_model(model)
+        explainer, queue, keywords = _opened(data, setup, options, model)
+        explain, n_jobs = partial(explainer.explain, **keywords), setup.workers.n_jobs
+        if folder is None:
+            result, text = _at_once(partial(explain, n_jobs=n_jobs), queue, options, output)
+            statuses = Counter[str](case.status for case in result)
+        else:
+            size = options.part_size or queue.part_size
+            folder.claim(inputs_of(setup, explainer, queue, keywords | {"part_size": size}))
+            statuses = explain_in_parts(explain, queue, folder, size, n_jobs)
+            text = say_statuses(statuses)
+    finish(explainer, output)
+    show(text)
+    return statuses.keys() != {"error"}
+
+
+def _job_folder(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> JobFolder | None:
+    if output.folder is None:
+        if options.part_size is not None:
+            raise ElsewiseError("--part-size needs a folder to write the parts to. Add --out DIR/.")
+        return None
+    if options.part_size is not None and options.part_size < 1:
+        raise ElsewiseError(f"--part-size {options.part_size} holds nothing. Give 1 or more.")
+    given = {
+        "a second --out": len(output.out) > 1,
+        "--json": output.json,
+        "--by": options.by,
+        "--top": options.top,
+    }
+    for name in filter(given.get, given):
+        raise ElsewiseError(f"--out {output.folder}/ keeps no answer in memory, so it cannot go with {name}.")
+    for other in filter(None, (data, setup.reference, output.save)):
+        if inside(output.folder, other) or inside(other, output.folder):
+            raise ElsewiseError(f"--out {output.folder}/ overlaps with {other}. Name a folder of its own.")
+    return JobFolder(output.folder)
+
+
+def _opened(
+    data: Path, setup: Setup, options: ExplainOptions, model: Any
+) -> tuple[Explainer, Queue, dict[str, Any]]:
+    """The explainer, the cases, and the keywords that its `explain` takes."""
+    keywords = {"target": _target(options.target), "threshold": setup.model.threshold}
+    if not images.are_images(data, model, setup.files):
+        explainer, table = tables.build(setup, model)
+        queue = RowQueue(data, table[list(explainer.data)], setup.files, options.by)
+        return explainer, queue, keywords | {name: getattr(options, name) for name in _TABLE_KEYWORDS}
+    given = [
+        name for name in (*_TABLE_KEYWORDS, "by") if getattr(options, name) != getattr(ExplainOptions, name)
+    ]
+    for name in ["policy"] if setup.policy else given:
+        raise ElsewiseError(f"--{name} is for tables, and {data} holds images. Leave it out.")
+    saved = images.saved_explainer(setup) if setup.reference == data else None
+    vision = saved or images.build(setup, model)
+    return vision, ImageQueue(vision.sources_of(images.source(data, setup.files))), keywords
+
+
+def _at_once(
+    explain: Explain, queue: Queue, options: ExplainOptions, output: OutputOptions
+) -> tuple[Explanations, str]:
+    """The result, once its files are written, and what to print."""
+    cases, started = queue.whole(), perf_counter()
+    result = cases.explained(explain)
+    remark_pace(len(result), queue.noun, perf_counter() - started)
+    for path in output.files:
+        html = partial(result.to_html, by=cases.groups)
+        write(path, partial(cases.table, result), html=html, json=result.to_json)
+    if output.json:
+        return result, result.to_json()
+    shown = sorted(result, key=lambda case: case.status != "found")[:_BESIDE_A_FILE] if output.out else result
+    parts = [case.text(top=options.top) for case in shown]
+    return result, "\n\n".join([*parts, str(result.summary(by=cases.groups))] if len(result) > 1 else parts)
+
+
+def _target(text: str | None) -> Any:
+    ends = _RANGE.fullmatch(text or "")
+    if not (ends and any(ends.groups())):
+        return text
+    return tuple(None if end is None else float(end) for end in ends.groups())

@@ -1,0 +1,56 @@
+"""Rows as JSON objects: what the schema says of them, and the frame that they become."""
+
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+
+from elsewise.errors import ElsewiseError, listed
+from elsewise.files.cells import ColumnType, typed
+from elsewise.files.numbers import Evidence
+from elsewise.tables.data.features import Category
+from elsewise.tables.explainer import TableExplainer
+
+_JSON_TYPES = {"number": "number", "flag": "boolean"}
+_MOST_EXAMPLES = 20
+
+
+class Records:
+    def __init__(self, explainer: TableExplainer) -> None:
+        self._types = {str(name): ColumnType(column) for name, column in explainer.data.items()}
+        self._features = {str(name): each for each in explainer.schema.features for name in each.columns}
+
+    def json_schema(self) -> dict[str, Any]:
+        properties = {name: self._described(name) for name in self._types}
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    def frame(self, records: list[Any]) -> pd.DataFrame:
+        """Cells are read as those of a file are."""
+        for record in records:
+            if not isinstance(record, dict) or any(
+                isinstance(record.get(n), list | dict) for n in self._types
+            ):
+                raise ElsewiseError("A row must be a JSON object, with one value for each column.")
+            if lacking := [name for name in self._types if name not in record]:
+                raise ElsewiseError(f"The row lacks {listed(lacking)}. Give null for a missing value.")
+        cells = {n: pd.Series([record[n] for record in records], dtype=object, name=n) for n in self._types}
+        return pd.DataFrame({name: _column(cells[name], expected) for name, expected in self._types.items()})
+
+    def _described(self, name: str) -> dict[str, Any]:
+        feature, kind = self._features[name], _JSON_TYPES.get(self._types[name].kind or "", "string")
+        described = {"title": feature.style.label, "type": [kind, "null"]}
+        if isinstance(feature, Category) and not feature.locked and feature.columns == (feature.name,):
+            # Common categories. Never a value that could belong to one person.
+            described["examples"] = [feature.categories[at] for at in feature.offered[:_MOST_EXAMPLES]]
+        return described
+
+
+def _column(cells: pd.Series, expected: ColumnType) -> pd.Series:
+    """JSON has no int8 or float32, so the values take the reference's dtype if that loses nothing."""
+    column = typed(cells, expected, Evidence())
+    if column.dtype != expected.known.dtype and expected.known.dtype != "category":
+        with suppress(TypeError, ValueError, OverflowError):
+            narrow = column.astype(expected.known.dtype)
+            if narrow.isna().equals(column.isna()) and narrow.dropna().tolist() == column.dropna().tolist():
+                return narrow
+    return column

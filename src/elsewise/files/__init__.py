@@ -1,0 +1,1 @@
+"""The one reader of table files: `formats` gives the cells as stored, and `cells` gives them their types."""

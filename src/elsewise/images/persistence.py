@@ -11,7 +11,7 @@ from PIL import Image
 from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
 
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.concepts.projection import Projection, Rectifier
 from elsewise.images.data.preprocessing import Preprocess, Transform, own_transform, to_input
 from elsewise.images.data.sources import Source, name_of
@@ -98,7 +98,9 @@ def files_of(state: FittedState) -> dict[str, bytes]:
 def state_in(saved: Saved, model: Any, preprocess: Transform | None) -> FittedState:
     """The fitted state in a saved folder. Other weights or other preprocessing are refused."""
     if model is None and "network.json" not in saved.files:
-        raise ElsewiseError("This explainer was saved without its CNN. Pass the same one again, as model=.")
+        raise ElsewiseError(
+            "This explainer was saved without its CNN. Pass the same one again, as ", Argument("model"), "."
+        )
     model = TunedNetwork.from_files(saved.files) if model is None else model
     record = _Record.model_validate_json(saved.files["explainer.json"])
     arrays = load(saved.files["explainer.safetensors"])

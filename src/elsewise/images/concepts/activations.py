@@ -9,6 +9,7 @@ import torch
 
 from elsewise import progress
 from elsewise.arrays import Floats, Ints
+from elsewise.errors import Argument
 from elsewise.images.data.chunks import chunked, in_chunks
 from elsewise.images.data.collection import Collection
 from elsewise.images.data.sources import Size, Source
@@ -17,7 +18,13 @@ from elsewise.images.models.classifier import Activations, Classifier
 from elsewise.images.training.frozen_stages import CachedStages
 
 _Kept = TypeVar("_Kept")
-SILENT = "The layer's maps are all zero on these images. Check preprocess=, or name a layer=."
+SILENT = (
+    "The layer's maps are all zero on these images. Check ",
+    Argument("preprocess"),
+    ", or name a ",
+    Argument("layer"),
+    ".",
+)
 
 _MOST_CLASSES = 24
 """Concepts are fitted toward the commonest classes only, since nobody reads rules for more."""

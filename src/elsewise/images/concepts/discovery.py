@@ -146,7 +146,7 @@ def choose_maps(
     averages = sample.through(lambda maps: maps.relu().mean((2, 3))).numpy()
     alive = int(averages.any(axis=0).sum())
     if not alive:
-        raise ElsewiseError(SILENT)
+        raise ElsewiseError(*SILENT)
     count = count or (alive if alive <= _MOST_MAPS else _CONCEPTS_PER_CLASS * len(sample.classes))
     strength = correlations(averages, targets).max(0) + 1e-6
     numbers = sorted(telling_channels(averages, targets, count), key=lambda number: -strength[number])

@@ -35,7 +35,7 @@ def factorise(
     """Up to `count` concepts, each scaled to a root mean square of 1."""
     cells = _cells(sample, rectifier, directions, random)
     if not cells.any():
-        raise ElsewiseError(SILENT)
+        raise ElsewiseError(*SILENT)
     model = NMF(
         min(count, *cells.shape),
         init="nndsvda",

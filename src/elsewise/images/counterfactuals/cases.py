@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from elsewise.errors import ElsewiseError, check_whole
+from elsewise.errors import Argument, ElsewiseError, check_whole
 from elsewise.images.counterfactuals.concept_cover import OTHER, OTHER_NAME, PatchConcepts
 from elsewise.images.counterfactuals.fitness import OcclusionFitness
 from elsewise.images.counterfactuals.proposals import Proposer
@@ -52,10 +52,14 @@ class OcclusionSearch:
 
     def __post_init__(self) -> None:
         if self.state.classifier.transform is None:
-            raise ElsewiseError("Hiding needs pictures, not tensors. Pass image files and preprocess=.")
-        check_whole(self.passes, _LEAST_PASSES, _MOST_PASSES, f"passes={self.passes!r}")
+            raise ElsewiseError(
+                "Hiding needs pictures, not tensors. Pass image files and ", Argument("preprocess"), "."
+            )
+        check_whole(self.passes, _LEAST_PASSES, _MOST_PASSES, Argument.given("passes", self.passes))
         if not 0 < self.max_area < 1:
-            raise ElsewiseError(f"max_area={self.max_area} must be a share of the image, between 0 and 1.")
+            raise ElsewiseError(
+                Argument.given("max_area", self.max_area), " must be a share of the image, between 0 and 1."
+            )
 
     def explain(self, sources: Sequence[Source], target: Any, n_jobs: int) -> Explanations:
         cases, pictures = [], []

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 from torchvision.datasets import DatasetFolder
 
-from elsewise.errors import ElsewiseError, listed, suggest
+from elsewise.errors import Argument, ElsewiseError, listed, suggest
 from elsewise.images.data.files import is_image
 from elsewise.images.data.sources import Item, Source
 
@@ -145,7 +145,9 @@ def _folder_names(entries: Sequence[Any]) -> list[str] | None:
 def _per_image(found: Inventory, given: PerImage, option: str) -> list[Any]:
     if isinstance(given, str):
         if found.manifest is None:
-            raise ElsewiseError(f"{option}={given!r} names a column, but there is no manifest. Pass a list.")
+            raise ElsewiseError(
+                Argument.given(option, given), " names a column, but there is no manifest. Pass a list."
+            )
         if given not in found.manifest:
             raise ElsewiseError(f"The manifest has no column {given!r}. {suggest(given, found.manifest)}")
         return values_of(found.manifest[given])

@@ -7,7 +7,7 @@ import numpy as np
 
 from elsewise.arrays import Floats
 from elsewise.errors import listed
-from elsewise.outcome import Outcome
+from elsewise.outcome import Outcome, class_positions
 
 _FEWEST = 20
 _NEAR_CHANCE = 0.2
@@ -16,15 +16,10 @@ _NEAR_CHANCE = 0.2
 
 def as_classes(labels: Sequence[Any], classes: Sequence[Any], indexed: bool) -> list[Any]:
     """Each label as one of the classes, or None. A Dataset's labels are `indexed`: they count the classes."""
-    known = {str(at): name for at, name in enumerate(classes) if indexed}
-    known |= {str(name).casefold(): name for name in classes} | {str(name): name for name in classes}
-    spelt = [
-        str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels
-    ]
-    return [
-        None if label is None else known.get(text, known.get(text.casefold()))
-        for label, text in zip(labels, spelt, strict=True)
-    ]
+    places = class_positions(labels, classes)
+    if indexed:
+        places = np.where(places < 0, class_positions(labels, range(len(classes))), places)
+    return [classes[place] if place >= 0 else None for place in places]
 
 
 def unmatched(given: Sequence[Any], matched: Sequence[Any], classes: Sequence[Any]) -> list[str]:
@@ -42,8 +37,7 @@ def unmatched(given: Sequence[Any], matched: Sequence[Any], classes: Sequence[An
 
 def near_chance(labels: Sequence[Any], probabilities: Floats, outcome: Outcome) -> list[str]:
     """A sentence if the CNN does little better than guessing, with each class counting the same."""
-    positions = {name: at for at, name in enumerate(outcome.classes or ())}
-    truth = np.array([positions.get(label, -1) for label in labels])
+    truth = class_positions(labels, outcome.classes or ())
     present = np.unique(truth[truth >= 0])
     if len(present) < 2 or (truth >= 0).sum() < _FEWEST:
         return []

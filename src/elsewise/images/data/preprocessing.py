@@ -12,7 +12,7 @@ from PIL import Image
 from timm.data.config import resolve_model_data_config
 from timm.data.transforms_factory import create_transform
 
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.data.chunks import ahead
 from elsewise.images.data.files import in_mode
 from elsewise.images.data.sources import Source, content
@@ -36,7 +36,8 @@ class Preprocess:
     def __post_init__(self) -> None:
         if not hasattr(self.size, "__index__") or not 1 <= self.size <= _LARGEST_SIDE:
             raise ElsewiseError(
-                f"size={self.size!r} is unusable. Give a whole number from 1 to {_LARGEST_SIDE}."
+                Argument.given("size", self.size),
+                f" is unusable. Give a whole number from 1 to {_LARGEST_SIDE}.",
             )
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
             raise ElsewiseError(f"{self} is unusable. Give 1 or 3 means, and as many positive deviations.")
@@ -72,8 +73,9 @@ def prepared(value: Image.Image | torch.Tensor, transform: Transform | None) -> 
         return value
     if transform is None:
         raise ElsewiseError(
-            "This model does not say how images are prepared for it. "
-            "Pass preprocess=, a function from a Pillow image to a tensor, as used in training."
+            "This model does not say how images are prepared for it. Pass ",
+            Argument("preprocess"),
+            ", a function from a Pillow image to a tensor, as used in training.",
         )
     result = transform(value)
     # A Hugging Face image processor returns a batch of one, inside a dict.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elsewise.arrays import Bools, Ints
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.data.collection import Collection
 from elsewise.rules import Partition
 
@@ -34,7 +34,9 @@ def for_rules(collection: Collection, seen: Iterable[str], seed: int) -> Partiti
     if not held_out.any() or fit.sum() < 4:
         raise ElsewiseError(
             f"The images form {len(set(families))} group(s) of copies or of one source, too few to hold "
-            "some out. Add images from other sources, or correct groups=."
+            "some out. Add images from other sources, or correct ",
+            Argument("groups"),
+            ".",
         )
     return Partition(*(np.flatnonzero(part) for part in (fit, validation, held_out)))
 
@@ -49,7 +51,9 @@ def for_training(collection: Collection, classes: Sequence[Any], seed: int) -> t
     if len(trained) < len(classes) or not validation.any():
         raise ElsewiseError(
             f"The images form {len(set(families))} groups of copies or of one source, too few to train and "
-            "validate every class. Add images from other sources, or correct groups=."
+            "validate every class. Add images from other sources, or correct ",
+            Argument("groups"),
+            ".",
         )
     return np.flatnonzero(used), np.flatnonzero(validation[used])
 

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from elsewise.errors import ElsewiseError, require
+from elsewise.errors import Argument, ElsewiseError, require
 from elsewise.images.data.collection import Collection
 from elsewise.images.data.preprocessing import Transform, to_input
 from elsewise.images.data.sources import Source, content
@@ -77,7 +77,9 @@ def open_network(
             errors.append(error)
     cause = " ".join(str(errors[0]).split())[:200].rstrip(".")
     raise ElsewiseError(
-        f"The model failed on an input of shape {tuple(first.shape)}: {cause}. Check preprocess=."
+        f"The model failed on an input of shape {tuple(first.shape)}: {cause}. Check ",
+        Argument("preprocess"),
+        ".",
     ) from errors[0]
 
 

@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import adaptive_avg_pool2d
 
 from elsewise.arrays import Floats
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.data.chunks import ahead, chunked
 from elsewise.images.data.geometry import View, find_view
 from elsewise.images.data.preprocessing import Transform, prepared
@@ -56,7 +56,9 @@ class Classifier:
         all_maps, outputs = [], []
         for maps, output in run_in_batches(self.network, inputs):
             if not (maps.isfinite().all() and (output < torch.inf).all()):
-                raise ElsewiseError("The model returned NaN or infinity. Check its weights and preprocess=.")
+                raise ElsewiseError(
+                    "The model returned NaN or infinity. Check its weights and ", Argument("preprocess"), "."
+                )
             all_maps.append(maps if maps.shape[2:] == self.cells else adaptive_avg_pool2d(maps, self.cells))
             outputs.append(output)
         return torch.cat(all_maps), self.scores.probabilities(torch.cat(outputs))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 
 _Made = TypeVar("_Made")
 
@@ -26,7 +26,7 @@ def choose_device(wanted: str | None = None) -> torch.device:
     # Each kind of missing device is reported in its own way.
     except Exception as error:
         raise ElsewiseError(
-            f'device={wanted!r} is not available here. Leave it out, or pass device="cpu".'
+            Argument.given("device", wanted), ' is not available here. Leave it out, or name "cpu".'
         ) from error
 
 

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import stats
 
 from elsewise.arrays import Bools, Floats
 from elsewise.images.models.classifier import Classifier
+from elsewise.numeric import mean_interval
 
 Fill: TypeAlias = Literal["surroundings", "mean"]
 FILLS: tuple[Fill, ...] = ("surroundings", "mean")
@@ -100,12 +100,7 @@ def measure_hiding(
     return HidingEffect(
         effect=float(falls.mean()),
         random_effect=float((before[:, label] - control[:, label]).mean()),
-        interval=_interval(falls),
+        interval=mean_interval(falls),
         count=len(cases),
-        only_correlates=bool(_interval(excess)[0] <= 0 or excess.mean() < slight),
+        only_correlates=bool(mean_interval(excess)[0] <= 0 or excess.mean() < slight),
     )
-
-
-def _interval(values: Floats) -> tuple[float, float]:
-    half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
-    return float(values.mean() - half), float(values.mean() + half)

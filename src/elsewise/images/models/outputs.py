@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import torch
 
 from elsewise.arrays import Floats
-from elsewise.errors import ElsewiseError, listed, suggest
+from elsewise.errors import Argument, ElsewiseError, listed, suggest
 from elsewise.outcome import Outcome
 from elsewise.results.jsonable import as_python
 
@@ -34,7 +34,9 @@ class Scores:
         """Images x classes, in double precision so that near-certain answers keep their odds."""
         raw = raw.double()
         if self.output == "probabilities" and not _within_unit(raw):
-            raise ElsewiseError('The model\'s output left the range 0 to 1. Pass output="logits".')
+            raise ElsewiseError(
+                "The model's output left the range 0 to 1. Pass ", Argument("output", '"logits"'), "."
+            )
         if self.column is None:
             return (raw.softmax(1) if self.output == "logits" else raw).numpy()
         score = raw[:, self.column]
@@ -54,7 +56,9 @@ def read_scores(
 ) -> Scores:
     """Work out the kind of output from some of it. `labels` name the classes if nothing else does."""
     if output not in (None, "logits", "probabilities"):
-        raise ElsewiseError(f'output={output!r} is unknown. Choose "logits" or "probabilities".')
+        raise ElsewiseError(
+            Argument.given("output", output), ' is unknown. Choose "logits" or "probabilities".'
+        )
     output = output or ("probabilities" if _within_unit(raw) else "logits")
     width = raw.shape[1]
     names = _names(model, classes, labels, max(width, 2))
@@ -66,7 +70,9 @@ def read_scores(
     declared = getattr(getattr(model, "config", None), "problem_type", None) == "multi_label_classification"
     if declared or (output == "probabilities" and (raw.sum(1) - 1).abs().max() > _ROUNDING):
         raise ElsewiseError(
-            f"The model scores {width} labels independently. Name the one to explain: label={names[0]!r}."
+            f"The model scores {width} labels independently. Name the one to explain: ",
+            Argument.given("label", names[0]),
+            ".",
         )
     return Scores(names, output, None, threshold)
 
@@ -81,7 +87,8 @@ def _names(model: Any, classes: Sequence[Any] | None, labels: Sequence[Any], cou
         if len(set(names)) != count or len(names) != count:
             raise ElsewiseError(
                 f"classes names {listed(names)}, but the model tells {count} apart. "
-                "Name each once, in the order of its outputs."
+                "Name each once, in the order of its outputs.",
+                parameter="classes",
             )
         return names
     declared = getattr(getattr(model, "config", None), "id2label", None) or {}

@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from elsewise.errors import ElsewiseError
+from elsewise.eval_mode import eval_mode
 from elsewise.images.models import devices
 from elsewise.images.models.network import Layer, choose_layer, expansion
 
@@ -91,7 +92,7 @@ class TorchNetwork:
 
     def _forward(self, batch: torch.Tensor) -> torch.Tensor:
         like = self._like
-        with _evaluating(self._module), torch.no_grad(), devices.full_precision(like.device):
+        with eval_mode(self._module), torch.no_grad(), devices.full_precision(like.device):
             # A copy, because the model may overwrite its input.
             output = self._module(batch.to(like.device, like.dtype, copy=True).contiguous())
         scores = _first_tensor(output)
@@ -122,19 +123,6 @@ class TorchNetwork:
         with _watching({name: part for name, part in self._module.named_modules() if name}, note):
             scores = self._forward(example)
         return steps, scores, bool(linear) and torch.equal(linear[0], scores.flatten())
-
-
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    """Each part gets its own mode back: people freeze batch norms inside a model that is training."""
-    modes = {part: part.training for part in module.modules()}
-    try:
-        for part in modes:
-            part.training = False
-        yield
-    finally:
-        for part, training in modes.items():
-            part.training = training
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from elsewise.arrays import Ints
-from elsewise.errors import ElsewiseError, listed
+from elsewise.errors import Argument, ElsewiseError, listed
 from elsewise.images.data.collection import Collection, survey
 from elsewise.images.data.inventory import PerImage, list_images
 from elsewise.images.data.preprocessing import Preprocess
@@ -49,15 +49,16 @@ def finetune(
     """
     for name, value in {"layers": layers, "maps": maps, "epochs": epochs}.items():
         if value is not None and value < 1:
-            raise ElsewiseError(f"{name}={value} is too few. Give 1 or more.")
+            raise ElsewiseError(Argument.given(name, value), " is too few. Give 1 or more.")
     place = choose_device(device)
     task = _Task.of(survey(list_images(images, labels, groups)), seed)
     network = _build(backbone, size, task.classes).to(place)
     options = depths(network)
     if (layers or 1) > len(options) or (maps or 1) > len(network.maps):
         raise ElsewiseError(
-            f"{network.record.backbone} has {len(options)} convolutions and {len(network.maps)} maps at "
-            f"size={size}. Lower layers= or maps=, or raise size=."
+            f"{network.record.backbone} has {len(options)} convolutions and {len(network.maps)} maps at ",
+            Argument.given("size", size),
+            ". Ask for fewer, or raise the size.",
         )
     tried = {layers: options[layers - 1]} if layers else dict(enumerate(options[:3], start=1))
     trainer = task.trainer(network, min(depth.start for depth in tried.values()))

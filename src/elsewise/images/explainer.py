@@ -77,9 +77,7 @@ class ImageExplainer:
         options = FitOptions(_contours(method), n_concepts, refine, boxes, fourier, n_jobs, seed)
         transform = preprocess or own_transform(model, images)
         given = ModelOptions(transform, classes, label, output, threshold, layer, choose_device(device))
-        self._state: FittedState = fit(
-            model, survey(list_images(images, labels, groups), n_jobs), given, options
-        )
+        self._state = fit(model, survey(list_images(images, labels, groups), n_jobs), given, options)
 
     @property
     def state(self) -> FittedState:

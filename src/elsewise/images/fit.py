@@ -109,6 +109,7 @@ def _extractor(
     classifier: Classifier, sample: Sample, labels: Sequence[Any], options: FitOptions
 ) -> tuple[Extractor, tuple[Concept, ...]]:
     columns: ConceptColumns | ContourColumns
+    likeness: Floats
     if contours := options.contours:
         positions = {label: at for at, label in enumerate(classifier.scores.classes)}
         targets = [positions.get(label, own) for label, own in zip(labels, sample.decisions, strict=True)]

@@ -23,11 +23,11 @@ class UnreadableError(ElsewiseError):
     """One image cannot be read. A job over many images skips it and goes on."""
 
     def __init__(self, source: object, cause: str) -> None:
-        super().__init__(source, cause)
+        super().__init__(f"Cannot read {source}: {cause}. Replace it or leave it out.")
         self.source, self.cause = str(source), cause
 
-    def __str__(self) -> str:
-        return f"Cannot read {self.source}: {self.cause}. Replace it or leave it out."
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.source, self.cause)
 
 
 def is_image(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """An image file becomes the 8-bit RGB picture that a viewer shows."""
 
-import re
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,9 +11,9 @@ from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply
 from pydicom.pixels.utils import pixel_array
 
 from elsewise.errors import ElsewiseError
+from elsewise.files.formats import IMAGE_NAME
 from elsewise.store import AnyPath
 
-_SUFFIXES = re.compile(r"\.(avif|bmp|dcm|dicom|gif|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
 MOST_PIXELS = 85_000_000
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
@@ -32,7 +31,7 @@ class UnreadableError(ElsewiseError):
 
 def is_image(path: Path) -> bool:
     """Whether a file in a folder is meant as an image. DICOM files often have no ending."""
-    if _SUFFIXES.fullmatch(path.suffix):
+    if IMAGE_NAME.fullmatch(path.name):
         return True
     if path.name == "DICOMDIR" or not path.is_file():
         return False

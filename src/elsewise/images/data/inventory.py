@@ -14,6 +14,8 @@ from PIL import Image
 from torchvision.datasets import DatasetFolder
 
 from elsewise.errors import Argument, ElsewiseError, listed, suggest
+from elsewise.files.formats import SUFFIXES
+from elsewise.files.table import read_manifest
 from elsewise.images.data.files import is_image
 from elsewise.images.data.sources import Item, Source
 
@@ -89,7 +91,7 @@ def _at(path: Path) -> Inventory:
         return _folder(path)
     if not path.exists():
         raise ElsewiseError(f"{path} does not exist. Name a folder of images or a manifest.")
-    if path.suffix.lower() in (".csv", ".tsv", ".parquet"):
+    if path.suffix.lower() in SUFFIXES:
         return _manifest(read_manifest(path), path.parent)
     return Inventory([path], itemised=True)
 
@@ -157,16 +159,6 @@ def _per_image(found: Inventory, given: PerImage, option: str) -> list[Any]:
             f"{option} has {len(values)} values for {len(found.sources)} images. Give one each."
         )
     return values
-
-
-def read_manifest(path: Path) -> pd.DataFrame:
-    try:
-        if path.suffix.lower() == ".parquet":
-            return pd.read_parquet(path)
-        separator = "\t" if path.suffix.lower() == ".tsv" else ","
-        return pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False, na_values=[""])
-    except (OSError, ValueError) as error:
-        raise ElsewiseError(f"{path} is not a table. A manifest has a header and a 'path' column.") from error
 
 
 def described_beside(root: Path, paths: Sequence[Path]) -> pd.DataFrame | None:

@@ -186,7 +186,7 @@ class TableExplainer:
 def restore(saved: Saved, *, model: Any = None, policy: Policy | None = None) -> TableExplainer:
     """`policy` replaces the saved one, which it must where that had functions in it."""
     if model is None:
-        raise ElsewiseError("A saved explainer holds no model. Pass yours as ", Argument("model", "..."), ".")
+        raise ElsewiseError("A saved explainer holds no model. Pass yours: load(folder, model=model).")
     data, settings = read(saved, policy)
     return TableExplainer(model, data, **settings)
 

@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -44,6 +45,8 @@ SAVED = {
     "titles": "Claims, March\n\nExported:,today\n" + CSV,
     "empty rows": CSV.replace("\nNone", "\n\n,,,,,\n  \nNone") + ",,,,,\n",
     "totals": CSV + "Total,,42242,,,\n",
+    "totals, cut short": CSV + "Total:,,42242\n",
+    "a space after each comma": CSV.replace(",", ", ").replace("None", '"None"'),
     "retyped header": CSV.replace("home town,zip", "Home_Town , ZIP"),
     "retyped values": CSV.replace("Zürich", " zürich ").replace("True", "TRUE").replace(",,", ",n/a,"),
     "zeros lost in Excel": CSV.replace("01067", "1067"),
@@ -94,6 +97,11 @@ def test_the_reference_says_whether_digits_are_text(tmp_path):
         (CSV[:-20], "line 5 has 4 cells"),
         (CSV.replace("zip", "rate"), "two columns called 'rate'"),
         (CLEAN[1:].to_csv(index=False, date_format="%d/%m/%Y"), "day or the month first"),
+        (CSV.replace("False\nNA", '"False\nNA'), "line 3 has a quote that is not closed"),
+        (CSV.replace("None", '"None').replace("-1234.5", '5"'), "line 3 has a quote that is not closed"),
+        (CSV.replace("None", "#REF!"), "line 3: '#REF!' in column 'home town' is a spreadsheet's error"),
+        (CSV.replace("41000", "#N/A"), "line 4: '#N/A' in column 'amount' is a spreadsheet's error"),
+        (CSV + "Total,,999,,,\n", "line 6 could be a case or a row of totals"),
         ("", "is empty"),
         (CSV.partition("\n")[0], "has no rows"),
     ],
@@ -119,3 +127,94 @@ def test_a_new_category_is_kept_and_mentioned(tmp_path, caplog):
 def test_floats_are_read_to_the_last_bit(tmp_path):
     numbers = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
     assert read(tmp_path, numbers.to_csv(index=False), like=pd.DataFrame()).equals(numbers)
+
+
+@pytest.mark.parametrize(
+    ("content", "known", "number"),
+    [
+        ("a,b\nx,68.125\ny,88\n", [40, 160], 68.125),
+        ("a\tb\nx\t68.125\ny\t88\n", [40, 160], 68.125),
+        ('a,b\nx,"1,200"\ny,88\n', [40, 1600], 1200),
+        ("a;b\nx;1.200\ny;88\n", [40, 1600], 1200),
+        ("a;b\nx;68,125\ny;88\n", [40.5, 160], 68.125),
+        ("a;b\nx;68.125\ny;88\n", [40, 160], None),
+        ("a,b\nx,1.200\ny,88\n", [40, 1600], None),
+        ("a\tb\nx\t1,200\ny\t88\n", [0.5, 1600], None),
+    ],
+)
+def test_no_number_changes_by_a_thousand(tmp_path, content, known, number):
+    like = pd.DataFrame({"b": known})
+    if number is None:
+        with pytest.raises(ElsewiseError, match=r"line 2: .* thousands or decimals"):
+            read(tmp_path, content, like=like)
+    else:
+        assert read(tmp_path, content, like=like).b.tolist() == [number, 88]
+
+
+def book(**sheets):
+    made = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = made.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return made
+
+
+def test_a_workbooks_numbers_and_dates_are_taken_as_stored(tmp_path):
+    day = pd.Timestamp("2024-02-01")
+    rows = [["n", "day"], [68.125, day], ["1,5", None], [None, day.replace(hour=9)]]
+    table = read(tmp_path, book(Rows=rows).save, "a.xlsx", like=pd.DataFrame(), decimal=",")
+    assert table.n.fillna(0).tolist() == [68.125, 1.5, 0]
+    assert table.day.tolist() == [day, pd.NaT, day.replace(hour=9)]
+
+
+@pytest.mark.parametrize("far", ["D9", "XFD1048576"])
+def test_a_stray_space_far_away_changes_nothing(tmp_path, far):
+    made = book(Rows=[["a", "b"], [1, "x"], [2.5, None]])
+    made["Rows"][far] = " "
+    table = read(tmp_path, made.save, "a.xlsx", like=pd.DataFrame())
+    assert table.fillna("").to_dict("list") == {"a": [1, 2.5], "b": ["x", ""]}
+    made["Rows"]["A3"] = "#DIV/0!"
+    with pytest.raises(ElsewiseError, match="line 3: '#DIV/0!' in column 'a'"):
+        read(tmp_path, made.save, "a.xlsx", like=pd.DataFrame())
+
+
+def test_of_two_sheets_with_a_table_one_must_be_named(tmp_path):
+    save = book(Today=[["a", "b"], [1, 2]], Archive=[["a", "b"], [3, 4], [5, 6]]).save
+    like = pd.DataFrame({"a": [1], "b": [2]})
+    with pytest.raises(ElsewiseError, match="sheets 'Today', 'Archive'"):
+        read(tmp_path, save, "a.xlsx", like)
+    with pytest.raises(ElsewiseError, match="Did you mean 'Today'"):
+        read(tmp_path, save, "a.xlsx", like, sheet="Tody")
+    assert read(tmp_path, save, "a.xlsx", like, sheet="Today").a.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "known"),
+    [
+        ("loss,n,m\npartial,1,5\nnone,2,6\ntotal,9,7\n", []),
+        ("loss,n,m\ntotal,1,5\nnone,2,6\ntotal,3,\nnone,1,1\ntotal,9,\n", []),
+        ("loss,n,m\npartial,1,5\nnone,2,6\nTotal,3,7\n", ["total", "none", "partial"]),
+    ],
+)
+def test_a_last_case_whose_category_is_total_stays(tmp_path, content, known):
+    table = read(tmp_path, content, like=pd.DataFrame({"loss": known}))
+    assert (len(table), table.loss.iloc[-1]) == (content.count("\n") - 1, "total")
+
+
+def test_a_note_may_run_over_several_lines(tmp_path):
+    table = read(tmp_path, 'a,b,note\n1,2,"Called, no answer.\nTry again"\n3,4,\n', like=pd.DataFrame())
+    assert table.note[0] == "Called, no answer.\nTry again"
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S", "%m/%d/%Y %H:%M", "%d %b %Y %H:%M"])
+def test_dates_take_the_form_of_the_reference(tmp_path, form):
+    like = pd.DataFrame({"day": pd.date_range("2024-01-01 09:30", periods=30).strftime(form)})
+    table = read(tmp_path, "day,n\n02/11/2024 10:15,1\n25/03/2024 10:15,2\n", like=like)
+    assert table.day[0] == pd.Timestamp("2024-11-02 10:15").strftime(form)
+
+
+def test_categories_keep_the_spaces_that_the_model_knows(tmp_path):
+    assert read(tmp_path, "n,work\n1, State\n", like=pd.DataFrame()).work[0] == " State"
+    like = pd.DataFrame({"work": [" State", " Self"]})
+    assert read(tmp_path, "n,work\n1,State\n", like=like).work[0] == " State"

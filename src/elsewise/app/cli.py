@@ -32,6 +32,7 @@ _OPTIONS = {
     "preprocess": "--size, --mean and --std, or --preprocess",
 }
 _HINTS = {
+    "sheet": " For a --reference workbook, that is --reference-sheet.",
     "data": " Name the columns that are no features with --label and --id.",
     "images": " For `explain`, give them as --reference.",
 }
@@ -69,6 +70,7 @@ def explain(
     /,
     *,
     reference: Path | None = None,
+    reference_sheet: str | None = None,
     policy: Path | None = None,
     options: ExplainOptions = _EXPLAIN,
     seed: int = 0,
@@ -89,12 +91,18 @@ def explain(
     Args:
         data: The cases: a table file, an image, a folder of images or a manifest.
         reference: Typical rows or images, such as the training set. Default: DATA.
+        reference_sheet: Its sheet, if it is a workbook and --sheet is for another.
         policy: A TOML file of what may change. `elsewise policy` writes a first one.
         seed: Equal seeds give equal answers.
     """
     from elsewise.app.commands.explain import explain_files
+    from elsewise.files.formats import WORKBOOKS
 
-    setup = Setup(reference or data, model_options, files, images, concepts, workers, policy, seed)
+    if reference in (None, data) or data.suffix.lower() not in WORKBOOKS:
+        reference_sheet = reference_sheet or files.sheet
+    setup = Setup(
+        reference or data, model_options, files, images, concepts, workers, policy, seed, reference_sheet
+    )
     return 0 if explain_files(data, setup, options, output) else FAILED
 
 
@@ -126,7 +134,7 @@ def rules(
     """
     from elsewise.app.commands.rules import rules_for_files
 
-    setup = Setup(data, model_options, files, images, concepts, workers, policy, seed)
+    setup = Setup(data, model_options, files, images, concepts, workers, policy, seed, files.sheet)
     return 0 if rules_for_files(setup, options, output) else FAILED
 
 

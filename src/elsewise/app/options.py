@@ -61,6 +61,8 @@ class ModelOptions:
     """Weights for the timm architecture (.safetensors or .pt)."""
     trust: bool = False
     """Load a pickle or joblib file, which can run any code."""
+    missing: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None
+    """The number that stood for a missing value when an XGBoost model was trained. Its file does not say."""
     classes: Annotated[tuple[str, ...], _SEVERAL] = ()
     """Names for the model's outputs, in order, as in `legit,scam`."""
     threshold: float | None = None
@@ -78,6 +80,8 @@ class FileOptions:
     """The files' text encoding, if it is detected wrongly."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where 1.234 could mean either."""
+    sheet: str | None = None
+    """The workbook's sheet, if several could hold the table."""
 
 
 @Parameter(name="*", group=_IMAGES)
@@ -150,6 +154,7 @@ class Setup:
     workers: WorkerOptions
     policy: Path | None = None
     seed: int = 0
+    reference_sheet: str | None = None
 
     @property
     def inputs(self) -> list[Path | str | None]:

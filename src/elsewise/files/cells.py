@@ -25,6 +25,9 @@ _KINDS = {
     **dict.fromkeys(("datetime", "datetime64", "date"), "date"),
     "boolean": "flag",
 }
+_SPREADSHEET_ERROR = re.compile(
+    r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|NV|WERT!|BEZUG!|###+)"
+)
 # The date formats to try are those that the first few cells suggest.
 _GUESSED_FROM = 20
 
@@ -56,13 +59,20 @@ class ColumnType:
         return _KINDS.get(infer_dtype(self.values), "text") if len(self.values) else None
 
     @cached_property
-    def spellings(self) -> dict[str, Any]:
+    def _spellings(self) -> dict[str, Any]:
         """The known value for each text that differs from it only in letter case, spaces or leading zeros."""
         spellings: dict[str, Any] = dict.fromkeys(numbers.NO_VALUE if self.known.hasnans else (), np.nan)
         for key in (lambda value: _folded(value).lstrip("0") or "0", _folded, str):
             alike = pd.Series(self.values.array, [key(value) for value in self.values])
             spellings |= alike[~alike.index.duplicated(keep=False)].to_dict()
         return spellings | {"": np.nan}
+
+    def spelled(self, text: str) -> Any:
+        """Unknown text keeps its spaces, since the model may have been trained on them."""
+        for key in (text, unicodedata.normalize("NFC", text.strip()), _folded(text)):
+            if key in self._spellings:
+                return self._spellings[key]
+        return text
 
     @cached_property
     def date_formats(self) -> list[str]:
@@ -71,7 +81,7 @@ class ColumnType:
         return [form for form in _formats(texts) if _parsed(texts, form).notna().all()]
 
 
-def typed(column: pd.Series, expected: ColumnType, decimal: numbers.Evidence) -> pd.Series:
+def typed(column: pd.Series, expected: ColumnType, decimal: numbers.DecimalClues) -> pd.Series:
     """The column's values. Nothing is rounded to fit, and what has two readings is refused."""
     stored = _KINDS.get(infer_dtype(column))
     kind = expected.kind or stored
@@ -83,6 +93,9 @@ def typed(column: pd.Series, expected: ColumnType, decimal: numbers.Evidence) ->
     texts = as_text(cells)
     first = ~texts.duplicated()
     cells, distinct = cells[first], texts[first]
+    errors = distinct[[text[:1] == "#" and bool(_SPREADSHEET_ERROR.fullmatch(text)) for text in distinct]]
+    if len(errors := errors[~errors.isin(expected.values)] if len(errors) else errors):
+        raise CellError(errors, "is a spreadsheet's error. Mend its formula, or leave the cell empty.")
     kind = kind or _inferred(cells)
     read = {"flag": _flags, "date": _dates, "text": _texts}.get(kind)
     values = read(distinct, expected) if read else _numbers(cells, expected, decimal)
@@ -119,7 +132,7 @@ def _inferred(cells: pd.Series) -> str:
     return "flag" if all(_folded(cell) in _FLAGS for cell in _given(cells)) else "text"
 
 
-def _numbers(cells: pd.Series, expected: ColumnType, decimal: numbers.Evidence) -> pd.Series:
+def _numbers(cells: pd.Series, expected: ColumnType, decimal: numbers.DecimalClues) -> pd.Series:
     """A cell that a workbook or JSON stores as a number is that number, whatever the text around it."""
     stored = cells.map(type).isin((int, float))
     texts = as_text(cells[~stored])
@@ -180,6 +193,4 @@ def _texts(texts: pd.Series, expected: ColumnType) -> pd.Series:
                 raise CellError(given, "is not written like the reference data's dates. Write both alike.")
             zone = pd.to_datetime(expected.values[0], format=forms[0]).tzinfo
             return _instants(texts, zone).dt.strftime(forms[0])
-    known = expected.spellings
-    tidy = (unicodedata.normalize("NFC", text.strip()) for text in texts)
-    return pd.Series([known.get(text, known.get(_folded(text), text)) for text in tidy], texts.index)
+    return pd.Series([expected.spelled(text) for text in texts], texts.index)

@@ -14,16 +14,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from clevercsv import Detector
-from python_calamine import CalamineWorkbook
 
-from elsewise.errors import ElsewiseError, as_bad_input, listed
+from elsewise.errors import ElsewiseError, listed
 from elsewise.files import grid
 from elsewise.files.text import TextFile
 
 _DELIMITED = (".csv", ".tsv", ".txt")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _JSON_LINES = (".jsonl", ".ndjson")
-SUFFIXES = (*_DELIMITED, *_WORKBOOKS, *_JSON_LINES, ".parquet")
+SUFFIXES = (*_DELIMITED, *WORKBOOKS, *_JSON_LINES, ".parquet")
 IMAGE_NAME = re.compile(r".*\.(avif|bmp|dcm|dicom|gif|jfif|jp2|jpe?g|p[gp]m|png|tiff?|webp)", re.IGNORECASE)
 
 
@@ -35,8 +34,8 @@ class Blocks:
     delimiter: str = ","
 
 
-def blocks_of(path: Path, names: Collection[Any], encoding: str | None) -> Blocks:
-    """The expected `names` help to find the header."""
+def blocks_of(path: Path, expected: grid.Expected, encoding: str | None, sheet: str | None) -> Blocks:
+    """The `expected` columns help to find the sheet and the header."""
     suffix = path.suffix.lower()
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
@@ -44,11 +43,15 @@ def blocks_of(path: Path, names: Collection[Any], encoding: str | None) -> Block
     if suffix in _DELIMITED:
         file = TextFile(path, encoding)
         delimiter = _delimiter(file)
-        return Blocks(lambda: grid.blocks(path, _delimited(file, delimiter), names), False, delimiter)
-    if suffix in _WORKBOOKS:
-        return Blocks(list(grid.blocks(path, _sheet(path, names), names)).__iter__, False)
+        lines = partial(_delimited, file, delimiter, _is_padded(file, delimiter, expected))
+        return Blocks(partial(grid.blocks, path, lines, expected), False, delimiter)
+    if suffix in WORKBOOKS:
+        from elsewise.files.workbook import sheet_of
+
+        cells = sheet_of(path, expected, sheet)
+        return Blocks(list(grid.blocks(path, lambda: cells, expected)).__iter__, False)
     if suffix in _JSON_LINES:
-        return Blocks(partial(_json_lines, TextFile(path, encoding), set(names)), True)
+        return Blocks(partial(_json_lines, TextFile(path, encoding), set(expected)), True)
     if suffix == ".parquet":
         return Blocks(partial(_parquet, path), True)
     raise ElsewiseError(f"{path} is not a table that elsewise reads. Use one of {listed(SUFFIXES, 12)}.")
@@ -60,32 +63,30 @@ def _delimiter(file: TextFile) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _delimited(file: TextFile, delimiter: str) -> Iterator[grid.Line]:
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+def _is_padded(file: TextFile, delimiter: str, names: Collection[Any]) -> bool:
+    """Whether a space belongs to the separator. If not, it is part of the text, as pandas reads it."""
+    top = list(islice(grid.filled(_delimited(file, delimiter, False)), grid.HEADER_WITHIN))
+    header = top[grid.header_position(top, names)][1] if top else []
+    return all(name.startswith(" ") and name not in names for name in header[1:] if name)
+
+
+def _delimited(file: TextFile, delimiter: str, padded: bool) -> Iterator[grid.Line]:
+    reader, start, width = csv.reader(file, delimiter=delimiter, skipinitialspace=padded), 1, 0
+    unclosed = "has a quote that is not closed on that line, and would swallow the rows below. Close it."
     try:
-        yield from ((reader.line_num, row) for row in reader)
+        for row in reader:
+            if reader.line_num > start and _are_rows(delimiter.join(row), delimiter, width or len(row)):
+                raise ElsewiseError(f"{file.path}, line {start} {unclosed}")
+            yield start, row
+            start, width = reader.line_num + 1, max(width, len(row))
     except csv.Error as error:
-        raise ElsewiseError(
-            f"{file.path}, line {reader.line_num}: {error}. Look for an unclosed quote."
-        ) from error
+        raise ElsewiseError(f"{file.path}, line {start}: {error}. Look for an unclosed quote.") from error
 
 
-def _sheet(path: Path, names: Collection[Any]) -> list[grid.Line]:
-    """The sheet that has most of the expected `names`, or else most rows."""
-    with (
-        as_bad_input(f"{path} is not a workbook", "Save it again as .xlsx or .csv."),
-        CalamineWorkbook.from_path(path) as book,
-    ):
-        tabs = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
-        sheets = [list(grid.filled(enumerate(map(_stored, tab.iter_rows()), 1))) for tab in tabs]
-    return max(sheets, key=lambda s: (max(grid.matches(s[: grid.HEADER_WITHIN], names), default=0), len(s)))
-
-
-def _stored(row: list[Any]) -> list[Any]:
-    # A workbook stores 12 as 12.0.
-    return [
-        int(cell) if isinstance(cell, float) and cell % 1 == 0 and abs(cell) < 2**53 else cell for cell in row
-    ]
+def _are_rows(text: str, delimiter: str, width: int) -> bool:
+    """A note may run over several lines, but then most of them do not have a cell for every column."""
+    full = [line.count(delimiter) >= width - 1 for line in text.splitlines() if line.strip()]
+    return sum(full) > max(1, len(full) / 2)
 
 
 def _json_lines(file: TextFile, names: set[Any]) -> Iterator[pd.DataFrame]:

@@ -1,10 +1,9 @@
 """The table in a grid of cells, as a CSV file or a sheet has it: beneath titles and between empty rows."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,15 +11,16 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from elsewise.errors import ElsewiseError
-
-_log = logging.getLogger(__name__)
+from elsewise.files import totals
 
 BLOCK_ROWS = 10_000
 HEADER_WITHIN = 30
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+
 
 # A line's number in the file, and its cells. An empty cell is "".
 Line: TypeAlias = tuple[int, Sequence[Any]]
+# The columns to look for, each with values that it is known to take, if any are known.
+Expected: TypeAlias = Mapping[Any, pd.Series | None]
 
 
 def plain_name(name: object) -> str:
@@ -36,7 +36,7 @@ def renaming(found: Collection[Any], wanted: Collection[Any]) -> dict[Any, Any]:
 
 
 def filled(lines: Iterable[Line]) -> Iterator[Line]:
-    return (line for line in lines if any(map(_is_filled, line[1])))
+    return (line for line in lines if any(map(is_filled, line[1])))
 
 
 def matches(lines: Iterable[Line], names: Collection[Any]) -> list[int]:
@@ -45,51 +45,57 @@ def matches(lines: Iterable[Line], names: Collection[Any]) -> list[int]:
     return [len(wanted.intersection(map(plain_name, row))) for _, row in lines]
 
 
-def blocks(path: Path, lines: Iterable[Line], names: Collection[Any]) -> Iterator[pd.DataFrame]:
-    """The table in blocks, indexed by line. The expected `names` help to find its header."""
-    lines = filled(lines)
+def blocks(path: Path, read: Callable[[], Iterable[Line]], expected: Expected) -> Iterator[pd.DataFrame]:
+    """The table in blocks, indexed by line. The expected names help to find its header."""
+    lines = filled(read())
     if not (top := list(islice(lines, HEADER_WITHIN))):
         raise ElsewiseError(f"{path} is empty. Give a table with a header and at least one row.")
-    (_, header), *first = top[_header_position(top, names) :]
+    (start, header), *first = top[header_position(top, expected) :]
     header = [unicodedata.normalize("NFC", str(name).strip()) for name in header]
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise ElsewiseError(f"{path} has two columns called {repeated[0]!r}. Rename one.")
-    body = _without_totals(path, chain(first, lines))
+
+    def is_totals(line: int, row: Sequence[Any]) -> bool:
+        if not totals.WORD.fullmatch(word := str(next(filter(is_filled, row)))):
+            return False
+        known = (value for values in expected.values() if values is not None for value in values.unique())
+        above = (cells for at, cells in filled(read()) if start < at < line)
+        return totals.adds_up(row, above, plain_name(word) in map(plain_name, known), f"{path}, line {line}")
+
+    body = _without_last(chain(first, lines), is_totals)
     while block := list(islice(body, BLOCK_ROWS)):
         yield _frame(path, header, block)
 
 
-def _is_filled(cell: object) -> bool:
+def is_filled(cell: object) -> bool:
     return bool(str(cell).strip())
 
 
-def _header_position(top: list[Line], names: Collection[Any]) -> int:
+def header_position(top: list[Line], names: Collection[Any]) -> int:
     """The row with most of the expected names or, failing that, the first that is as full as the data."""
     found = matches(top, names)
     if max(found) > len(names) / 2:
         return found.index(max(found))
-    widths = [sum(map(_is_filled, row)) for _, row in top]
+    widths = [sum(map(is_filled, row)) for _, row in top]
     usual = Counter(reversed(widths)).most_common(1)[0][0]
     # An index column, as pandas writes one, has no name.
-    return next(at for at, (_, row) in enumerate(top) if widths[at] + (not _is_filled(row[0])) >= usual)
+    return next(at for at, (_, row) in enumerate(top) if widths[at] + (not is_filled(row[0])) >= usual)
 
 
-def _without_totals(path: Path, lines: Iterator[Line]) -> Iterator[Line]:
+def _without_last(lines: Iterator[Line], unwanted: Callable[[int, Sequence[Any]], bool]) -> Iterator[Line]:
     if (last := next(lines, None)) is None:
         return
     for line in lines:
         yield last
         last = line
-    if _TOTAL.fullmatch(str(next(filter(_is_filled, last[1]))).strip()):
-        _log.warning(f"{path}, line {last[0]}: left out, as it is a row of totals.")
-    else:
+    if not unwanted(*last):
         yield last
 
 
 def _frame(path: Path, header: Sequence[str], lines: list[Line]) -> pd.DataFrame:
     named = [at for at, name in enumerate(header) if name]
     for line, row in lines:
-        if len(row) <= named[-1] or any(map(_is_filled, row[len(header) :])):
+        if len(row) <= named[-1] or any(map(is_filled, row[len(header) :])):
             raise ElsewiseError(
                 f"{path}, line {line} has {len(row)} cells, but the header has {len(header)}. "
                 "Remove the line, or put quotes around text that holds the separator."

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat")
+NO_VALUE = ("", "na", "n/a", "nan", "null", "none", "<na>", "nat")
 _PATTERNS = {
     mark: rf"^[+-]?(([1-9]\d?\d?([{other} ']\d\d\d)+|\d+)([{mark}]\d*)?|[{mark}]\d+|inf(inity)?)(e[+-]?\d+)?$"
     for mark, other in (".,", ",.")
@@ -21,7 +21,7 @@ _REACH = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class DecimalClues:
     """What can settle a column in which every number reads both ways, as 1.234 does."""
 
     given: str | None = None

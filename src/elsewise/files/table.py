@@ -1,7 +1,7 @@
 """A table file as frames with the names and types that the model and the reference data expect."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -16,7 +16,7 @@ from elsewise.errors import ElsewiseError, suggest
 from elsewise.files import numbers
 from elsewise.files.cells import CellError, ColumnType, about, as_text, typed
 from elsewise.files.formats import blocks_of
-from elsewise.files.grid import renaming
+from elsewise.files.grid import Expected, renaming
 from elsewise.files.specimens import specimens
 
 _log = logging.getLogger(__name__)
@@ -29,22 +29,22 @@ _MOST_LISTED = 50
 class TableFile:
     """Rows come indexed by their place among the rows, from 0, and read the same however they are taken.
 
-    `expected` has the columns to look for, each with values that it is known to take, if any are known. All
-    other columns then stay as written, as the `verbatim` ones always do.
+    With `expected` columns, all others stay as written, as the `verbatim` ones always do.
     """
 
     def __init__(
         self,
         path: Path,
-        expected: Mapping[Any, pd.Series | None],
+        expected: Expected,
         *,
         verbatim: Collection[str] = (),
         encoding: str | None = None,
         decimal: str | None = None,
+        sheet: str | None = None,
     ) -> None:
         self.path, self._verbatim, self._decimal = path, verbatim, decimal
         self._types = {name: _UNKNOWN if v is None else ColumnType(v) for name, v in expected.items()}
-        self._blocks = blocks_of(path, expected, encoding)
+        self._blocks = blocks_of(path, expected, encoding, sheet)
         self.written_as: dict[Any, Any] = {}
         """The file's own spelling of each column that it spells differently, once rows have been read."""
 
@@ -115,33 +115,32 @@ class TableFile:
         types = self._types or {name: _UNKNOWN for name in columns if name not in self._verbatim}
         written = (columns[name] for name in types if name in columns and types[name].kind != "text")
         texts = (column[column.map(type).eq(str)] for column in written)
-        decimal = numbers.Evidence(self._decimal, self._blocks.delimiter, texts)
+        decimal = numbers.DecimalClues(self._decimal, self._blocks.delimiter, texts)
         try:
             frame = pd.DataFrame({n: self._column(c, types.get(n), decimal) for n, c in columns.items()})
         except CellError as error:
             raise ElsewiseError(f"{self.path}, line {error.line}: {error}") from error
         return (frame if lines is None else frame.loc[lines]).reset_index(drop=True)
 
-    def _column(self, cells: pd.Series, expected: ColumnType | None, decimal: numbers.Evidence) -> pd.Series:
+    def _column(
+        self, cells: pd.Series, expected: ColumnType | None, decimal: numbers.DecimalClues
+    ) -> pd.Series:
         if expected is None:
             return cells.infer_objects() if self._blocks.declares_types else as_text(cells)
         if self._blocks.declares_types and expected.kind is None and "mixed" not in infer_dtype(cells):
             return cells.infer_objects()
         values = typed(cells, expected, decimal)
         listed = expected.kind == "text" and 1 < len(expected.values) <= _MOST_LISTED
-        if (
-            listed
-            and not expected.date_formats
-            and len(new := values[~values.isin(expected.values)].dropna())
-        ):
+        new = values[~values.isin(expected.values)].dropna() if listed and not expected.date_formats else ()
+        if isinstance(new, pd.Series) and len(new):
             remark = about(new, "is a category not seen before. It is taken as it is.")
             _log.warning(f"{self.path}, line {new.index[0]}: {remark}")
         return values
 
 
-def read_manifest(path: Path, encoding: str | None = None) -> pd.DataFrame:
+def read_manifest(path: Path, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
     """A table that describes images. Text is trimmed but otherwise as written, and an empty cell is None."""
-    table = TableFile(path, {"path": pd.Series([""])}, encoding=encoding).whole()
+    table = TableFile(path, {"path": pd.Series([""])}, encoding=encoding, sheet=sheet).whole()
     table = table.map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell)
     table.attrs["root"] = path.parent
     return table

@@ -1,7 +1,12 @@
 """One job over many items: here, on joblib's workers, or on a Dask cluster."""
 
+import multiprocessing
+import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -13,6 +18,8 @@ from elsewise.errors import Argument, ElsewiseError
 from elsewise.workers.parcel import pack, with_parcel
 
 _Made = TypeVar("_Made")
+
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 # Unlike joblib's setting, this leaves alone what a scikit-learn model does with joblib inside.
 dask_client: ContextVar[Any] = ContextVar("dask_client", default=None)
@@ -52,8 +59,25 @@ def mapped(
 
 def _run(calls: Iterable[Any], n_jobs: int, prefer: str) -> Iterator[Any]:
     try:
-        yield from Parallel(n_jobs, prefer=prefer, return_as="generator", batch_size=1)(calls)
+        yield from Parallel(
+            n_jobs, prefer=prefer, return_as="generator", batch_size=1, initializer=_end_with_parent
+        )(calls)
     except BrokenProcessPool as error:
         raise ElsewiseError(
             "A worker process died, perhaps for lack of memory. Use fewer workers."
         ) from error
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot stop its workers, which would go on using cores and memory."""
+    import psutil
+
+    def watch(pid: int | None) -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        os._exit(1)
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=watch, args=[parent.pid], daemon=True).start()

@@ -172,3 +172,12 @@ def test_any_letter_prints_in_any_locale(run, fraud, monkeypatch):
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert run(EXPLAIN).status == 0
     assert "Row 東京0" in out.buffer.getvalue().decode()
+
+
+def test_the_queue_and_the_reference_may_be_sheets_of_one_workbook(run, fraud):
+    with pd.ExcelWriter("both.xlsx") as book:
+        fraud.queue.to_excel(book, sheet_name="Today", index=False)
+        fraud.history.to_excel(book, sheet_name="Archive", index=False)
+    command = "explain both.xlsx --model model.skops --label verdict"
+    assert "Name one with --sheet" in run(command).err
+    assert run(f"{command} --sheet Today --reference-sheet Archive").out == run(EXPLAIN).out

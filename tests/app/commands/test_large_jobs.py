@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,9 +8,11 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 import skops.io
 
+import elsewise as ew
 from elsewise.app.demo.listings import train_model
 
 JOB = "explain queue.csv --model model.skops --reference history.csv --label verdict --target legit"
@@ -94,6 +97,43 @@ def test_a_model_that_its_code_loads_from_elsewhere_is_recognised_by_its_scores(
     assert run(command).status == 0
     sys.modules["fetches"].model = train_model(fraud.features[:500], fraud.history.verdict[:500])
     assert "another model" in run(command).err
+
+
+FLAKY = """
+import os, joblib
+inner = joblib.load("model.pkl")
+def model(rows):
+    if (rows["size"] == 999).any() and os.path.exists("down"):
+        raise ConnectionError
+    return inner.predict_proba(rows)
+"""
+
+
+def test_a_rerun_makes_the_failed_rows_again(run, fraud):
+    Path("flaky.py").write_text(FLAKY)
+    pd.to_pickle(fraud.model, "model.pkl")
+    fraud.queue.assign(size=[20, 30, 40, 999, 50, 60]).to_csv("queue.csv", index=False)
+    job = JOB.replace("model.skops", "flaky:model --classes legit,scam --id listing")
+    run(f"{job} --out whole.parquet")
+    Path("down").touch()
+    assert "1 error" in run(f"{job} --out why/ --part-size 3").out
+    Path("down").unlink()
+    assert "already holds 5 of 6 rows" in run(f"{job} --out why/ --part-size 3").err
+    assert_same_answers("why", "whole.parquet")
+
+
+def test_a_job_of_format_1_resumes(run):
+    shutil.copytree(Path(__file__).with_name("job-format-1"), ".", dirs_exist_ok=True)
+    before = pd.read_parquet("why")
+    Path("why/part-0000001.parquet").unlink()
+    options = "--classes legit,scam --id listing --policy policy.toml --target legit --part-size 20"
+    done = run(f"explain queue.csv --model arithmetic:scam_score {options} --out why/")
+    assert "already holds 20 of 40 rows" in done.err
+    after = pd.read_parquet("why")
+    pd.testing.assert_frame_equal(after[:20], before[:20])
+    pd.testing.assert_frame_equal(
+        after[["listing", "status", "score"]], before[["listing", "status", "score"]]
+    )
 
 
 def test_a_mistake_leaves_no_job_behind_to_refuse_its_correction(run):
@@ -189,6 +229,17 @@ def test_a_killed_job_resumes(started):
     job, _ = started()
     assert "already holds 4 of 24 rows" in job.communicate()[1]
     assert_same_answers("why", "whole.parquet")
+
+
+def test_a_folder_takes_one_job_at_a_time_and_workers_end_with_it(started, run):
+    job, _ = started("--jobs 2")
+    assert "Another job is writing" in run(f"{GATED_JOB} --part-size 2 --out why/").err
+    assert json.loads(Path("why/_job.json").read_text())["version"] == ew.__version__
+    workers = psutil.Process(job.pid).children()
+    job.kill()
+    _, left = psutil.wait_procs(workers, timeout=5)
+    assert len(workers) >= 2
+    assert not [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_an_input_that_changes_midway_stops_the_job(started):

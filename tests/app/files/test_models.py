@@ -10,9 +10,20 @@ import skops.io
 import xgboost
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import (
+    BaggingClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from elsewise.app.files.models import load_model
+from elsewise.errors import ElsewiseError
 
 RANDOM = np.random.default_rng(0)
 ROWS = pd.DataFrame(
@@ -53,10 +64,14 @@ def save_xgboost(path):
     return lambda rows: model.predict(rows.astype(CODED))
 
 
-def save_lightgbm(path):
+def save_lightgbm(path, coded=CODED):
     model = lightgbm.LGBMClassifier(n_estimators=30, min_data_per_group=5, verbose=-1, n_jobs=1)
-    model.fit(ROWS.astype(CODED), LABELS).booster_.save_model(path)
-    return lambda rows: model.predict(rows.astype(CODED))
+    model.fit(ROWS.astype(coded), LABELS).booster_.save_model(path)
+    return lambda rows: model.predict(rows.astype(coded))
+
+
+def save_ordered_lightgbm(path):
+    return save_lightgbm(path, CODED | {"grade": pd.CategoricalDtype(["3", "1", "2"], ordered=True)})
 
 
 def save_catboost(path):
@@ -73,6 +88,7 @@ def save_catboost(path):
         ("m.json", save_xgboost),
         ("m.ubj", save_xgboost),
         ("m.txt", save_lightgbm),
+        ("m.lgb", save_ordered_lightgbm),
         ("m.cbm", save_catboost),
     ],
 )
@@ -97,3 +113,64 @@ def test_a_skops_file_that_names_foreign_code_needs_trust(run):
     skops.io.dump(FunctionTransformer(os.getcwd), "odd.skops")
     done = run("explain queue.csv --model odd.skops")
     assert (done.status, "getcwd" in done.err, "--trust" in done.err) == (2, True, True)
+
+
+NUMBERS = RANDOM.normal(size=(200, 4))
+SIGNS = NUMBERS[:, 0] > 0
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        RandomForestClassifier(3),
+        GradientBoostingClassifier(n_estimators=3),
+        HistGradientBoostingClassifier(max_iter=3),
+        BaggingClassifier(n_estimators=3, max_features=2),
+        KNeighborsClassifier(),
+    ],
+)
+def test_ordinary_parts_load_without_trust(tmp_path, last):
+    model = make_pipeline(SelectKBest(k=3), last).fit(NUMBERS, SIGNS)
+    skops.io.dump(model, tmp_path / "m.skops")
+    assert (load_model(str(tmp_path / "m.skops")).predict(NUMBERS) == model.predict(NUMBERS)).all()
+
+
+@pytest.mark.parametrize(("field", "index"), [(0, 10**6), (0, 0), (1, -7), (2, 4)])
+def test_a_tree_that_points_outside_itself_is_refused(tmp_path, field, index):
+    forest = RandomForestClassifier(2).fit(NUMBERS, SIGNS)
+    tree = forest.estimators_[1].tree_
+    (tree.children_left, tree.children_right, tree.feature)[field][0] = index
+    boosted = HistGradientBoostingClassifier(max_iter=2).fit(NUMBERS, SIGNS)
+    boosted._predictors[1][0].nodes[("left", "right", "feature_idx")[field]][0] = index % 2**31
+    for model in (forest, boosted):
+        skops.io.dump(model, tmp_path / "m.skops")
+        with pytest.raises(ElsewiseError, match="points outside"):
+            load_model(str(tmp_path / "m.skops"))
+
+
+@pytest.mark.parametrize("native", [False])
+def test_an_xgboost_file_is_given_its_missing_value(run, native):
+    rows = pd.DataFrame({"a": RANDOM.choice([-9, -20, 1, 2, 3], 300), "b": RANDOM.integers(0, 9, 300)})
+    labels = rows.a.isin([-9, 3])
+    model = xgboost.XGBClassifier(n_estimators=5, missing=-9, n_jobs=1).fit(rows, labels)
+    (model.get_booster() if native else model).save_model("m.json")
+    rows.to_csv("rows.csv", index=False)
+    rows[:12].to_csv("some.csv", index=False)
+    assert run("explain some.csv --reference rows.csv --model m.json --missing -9 --out a.csv").status == 0
+    assert pd.read_csv("a.csv").score.tolist() == pytest.approx(
+        model.predict_proba(rows[:12])[:, 1], abs=1e-6
+    )
+
+
+def test_an_xgboost_file_without_its_categories_needs_parquet(run):
+    rows = ROWS.astype(CODED)
+    codes = rows.assign(grade=rows.grade.cat.codes, town=rows.town.cat.codes).to_numpy(float)
+    options = {"feature_names": list(rows), "feature_types": ["q", "c", "c"], "enable_categorical": True}
+    booster = xgboost.train({"objective": "binary:logistic"}, xgboost.DMatrix(codes, LABELS, **options), 3)
+    booster.save_model("m.json")
+    rows.to_parquet("rows.parquet")
+    rows[:9].to_csv("some.csv", index=False)
+    assert "does not hold their categories" in run("explain some.csv --model m.json").err
+    assert run("explain some.csv --model m.json --reference rows.parquet --out a.csv").status == 0
+    wanted = booster.predict(xgboost.DMatrix(codes[:9], **options))
+    assert pd.read_csv("a.csv").score.tolist() == pytest.approx(wanted, abs=1e-6)

@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from elsewise.app.commands import images, tables
-from elsewise.app.commands.large_job import explain_in_parts, inputs_of
+from elsewise.app.commands.large_job import explain_in_parts, record_of
 from elsewise.app.commands.queues import Explain, ImageQueue, Queue, RowQueue
 from elsewise.app.commands.session import FORMATS, Explainer, finish, prepared, require_model
-from elsewise.app.files.job_folder import JobFolder
+from elsewise.app.files.job_folder import locked
 from elsewise.app.files.outputs import inside, write
 from elsewise.app.options import ExplainOptions, OutputOptions, Setup
 from elsewise.app.terminal import remark_pace, show
@@ -28,8 +29,9 @@ _BESIDE_A_FILE = 3
 
 def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> bool:
     """Explain, print and write. False if the model failed on every case."""
-    folder = _job_folder(data, setup, options, output)
-    with prepared(setup, output, FORMATS, data) as model:
+    _check_folder(data, setup, options, output)
+    job = locked(output.folder) if output.folder else nullcontext()
+    with job as folder, prepared(setup, output, FORMATS, data) as model:
         require_model(model)
         explainer, queue, keywords = _opened(data, setup, options, model)
         explain, n_jobs = partial(explainer.explain, **keywords), setup.workers.n_jobs
@@ -38,7 +40,7 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
             statuses = Counter[str](case.status for case in result)
         else:
             size = options.part_size or queue.part_size
-            folder.claim(inputs_of(setup, explainer, queue, keywords | {"part_size": size}))
+            folder.claim(record_of(setup, explainer, queue, keywords | {"part_size": size}))
             statuses = explain_in_parts(explain, queue, folder, size, n_jobs)
             text = say_statuses(statuses)
     finish(explainer, output)
@@ -46,11 +48,11 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
     return statuses.keys() != {"error"}
 
 
-def _job_folder(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> JobFolder | None:
+def _check_folder(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> None:
     if output.folder is None:
         if options.part_size is not None:
             raise ElsewiseError("--part-size needs a folder to write the parts to. Add --out DIR/.")
-        return None
+        return
     if options.part_size is not None and options.part_size < 1:
         raise ElsewiseError(f"--part-size {options.part_size} holds nothing. Give 1 or more.")
     given = {
@@ -64,7 +66,6 @@ def _job_folder(data: Path, setup: Setup, options: ExplainOptions, output: Outpu
     for other in filter(None, (data, setup.reference, output.save)):
         if inside(output.folder, other) or inside(other, output.folder):
             raise ElsewiseError(f"--out {output.folder}/ overlaps with {other}. Name a folder of its own.")
-    return JobFolder(output.folder)
 
 
 def _opened(

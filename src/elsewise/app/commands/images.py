@@ -37,13 +37,25 @@ def are_images(data: Path, model: Any, files: FileOptions) -> bool:
         return False
     if pictures:
         return True
-    first_rows = next(blocks_of(data, ["path"], files.encoding).read(), pd.DataFrame()).head()
+    try:
+        first_rows = next(
+            blocks_of(data, {"path": None}, files.encoding, files.sheet).read(), pd.DataFrame()
+        ).head()
+    except ElsewiseError:
+        # A table is read again with the reference's columns, which may settle what is unclear here.
+        if model is None:
+            raise
+        return False
     return any(IMAGE_NAME.fullmatch(str(cell)) for cell in first_rows.to_numpy().flat)
 
 
 def source(data: Path, files: FileOptions) -> Path | pd.DataFrame:
     """What the library takes as `images`."""
-    return read_manifest(data, files.encoding) if data.is_file() and data.suffix.lower() in SUFFIXES else data
+    return (
+        read_manifest(data, files.encoding, files.sheet)
+        if data.is_file() and data.suffix.lower() in SUFFIXES
+        else data
+    )
 
 
 def saved_explainer(setup: Setup) -> "ImageExplainer | None":

@@ -9,11 +9,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import pyarrow as pa
+
 from elsewise import progress
 from elsewise.app.commands.queues import Explain, Images, Queue, Rows
 from elsewise.app.commands.session import Explainer, own_modules
-from elsewise.app.files.job_folder import Inputs, JobFolder
-from elsewise.app.files.outputs import ColumnTypes, column_types, parquet_part
+from elsewise.app.files.job_folder import JobFolder, Record
+from elsewise.app.files.outputs import ColumnTypes, as_part, column_types
 from elsewise.app.options import Setup
 from elsewise.app.terminal import remark, remark_pace
 from elsewise.errors import ElsewiseError
@@ -23,11 +25,11 @@ from elsewise.workers import mapped
 _PROBED = 1000
 
 
-def _part(shared: tuple[Explain, ColumnTypes], number: int, cases: Rows | Images) -> tuple[int, bytes]:
-    """A worker sends back the finished file, which is far smaller than the explanations in it."""
+def _part(shared: tuple[Explain, ColumnTypes], number: int, cases: Rows | Images) -> tuple[int, pa.Table]:
+    """A worker sends back the table, which is far smaller than the explanations behind it."""
     explain, types = shared
     with progress.shown_by(None):
-        return number, parquet_part(cases.table(cases.explained(explain)), types)
+        return number, as_part(cases.table(cases.explained(explain)), types)
 
 
 def explain_in_parts(
@@ -36,23 +38,24 @@ def explain_in_parts(
     """Write the parts that the folder lacks. Gives the number of cases with each status, in all parts."""
     stamps, shared = _stamps(queue.files), (explain, column_types(queue.specimens()))
     sizes = [min(size, len(queue) - start) for start in range(0, len(queue), size)]
-    lacking = {number for number, rows in enumerate(sizes) if not folder.has_part(number, rows)}
-    left, started = sum(sizes[number] for number in lacking), perf_counter()
+    lacking = [folder.lacking(number, rows) for number, rows in enumerate(sizes)]
+    left, started = sum(map(len, lacking)), perf_counter()
     if left < len(queue):
         remark(f"{folder.path} already holds {len(queue) - left:,} of {len(queue):,} {queue.noun}s.")
     if left:
-        parts = ((number, part) for number, part in enumerate(queue.parts(size)) if number in lacking)
+        every: Iterable[Rows | Images] = queue.parts(size)
+        parts = ((n, part.take(lacking[n])) for n, part in enumerate(every) if lacking[n])
         with progress.step(f"Explaining {queue.noun}s", left) as advance:
-            for number, content in mapped(_part, shared, parts, n_jobs):
+            for number, made in mapped(_part, shared, parts, n_jobs):
                 if _stamps(queue.files) != stamps:
                     raise ElsewiseError("The input changed during the job. Restore it, and run this again.")
-                folder.write_part(number, content)
-                advance(sizes[number])
+                folder.write_part(number, sizes[number], lacking[number], made)
+                advance(len(made))
         remark_pace(left, queue.noun, perf_counter() - started)
     return folder.complete(len(sizes))
 
 
-def inputs_of(setup: Setup, explainer: Explainer, queue: Queue, options: Mapping[str, Any]) -> Inputs:
+def record_of(setup: Setup, explainer: Explainer, queue: Queue, options: Mapping[str, Any]) -> Record:
     """All that the answers depend on. Files count by what is in them, so they may be moved."""
     model = [setup.model.model, setup.model.weights, *(module.__file__ for module in own_modules(setup))]
     digests = {"input": _digest(queue.files), "model": _digest(model)}
@@ -67,8 +70,9 @@ def inputs_of(setup: Setup, explainer: Explainer, queue: Queue, options: Mapping
         }
         scores = explainer.state.measured.probabilities
     settings = {**options, **asdict(setup.files), **asdict(setup.images), **asdict(setup.concepts)}
-    settings |= {"names": None, "seed": setup.seed, "classes": setup.model.classes}
-    return Inputs(
+    settings |= {"names": None, "seed": setup.seed, "reference_sheet": setup.reference_sheet}
+    settings |= {name: getattr(setup.model, name) for name in ("classes", "missing")}
+    return Record(
         digests=digests, options=json.loads(json.dumps(settings)), scores=scores.ravel()[:_PROBED].tolist()
     )
 

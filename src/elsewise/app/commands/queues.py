@@ -33,6 +33,9 @@ class Rows:
         found = found.rename(columns={name: f"elsewise_{name}" for name in answers})
         return pd.concat([answers, found], axis=1)
 
+    def take(self, places: Sequence[int]) -> "Rows":
+        return Rows(self.rows.iloc[places], self.names.iloc[places], None)
+
     def named(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows if self.names.name in rows else pd.concat([self.names, rows], axis=1)
 
@@ -48,6 +51,9 @@ class Images:
     def table(self, result: Explanations) -> pd.DataFrame:
         return result.to_frame().reset_index(names="image")
 
+    def take(self, places: Sequence[int]) -> "Images":
+        return Images([self.paths[at] for at in places])
+
 
 class RowQueue:
     """The rows of a file, read with the names and types of the `reference` rows."""
@@ -55,7 +61,7 @@ class RowQueue:
     noun, part_size = "row", 2000
 
     def __init__(self, path: Path, reference: pd.DataFrame, options: FileOptions, by: str | None) -> None:
-        self._file = table_file(path, dict(reference.items()), options)
+        self._file = table_file(path, dict(reference.items()), options, options.sheet)
         self._features, self._options, self._by = list(reference), options, by
         self.files = [path]
 

@@ -31,7 +31,11 @@ def prepared(setup: Setup, output: OutputOptions, formats: Sequence[str], data: 
             raise ElsewiseError(f"{path} does not exist. Name a table file or a folder of images.")
     check_destinations(output.files, formats, [data, *setup.inputs], output.save)
     options = setup.model
-    model = None if options.model is None else load_model(options.model, options.trust, options.weights)
+    model = (
+        None
+        if options.model is None
+        else load_model(options.model, options.trust, options.weights, options.missing)
+    )
     if setup.workers.cluster is None:
         yield model
         return

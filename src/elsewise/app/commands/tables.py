@@ -1,16 +1,17 @@
 """A table explainer, from files."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from elsewise import store
+from elsewise.app.files.boosters import lacking_categories
 from elsewise.app.options import FileOptions, Setup, several
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, listed
+from elsewise.files.grid import Expected
 from elsewise.files.table import TableFile
 from elsewise.tables.data.schema import with_categories
 from elsewise.tables.explainer import TableExplainer
@@ -20,9 +21,11 @@ from elsewise.tables.policy import Policy
 from elsewise.tables.policy_template import policy_template
 
 
-def table_file(path: Path, expected: Mapping[Any, pd.Series | None], options: FileOptions) -> TableFile:
+def table_file(path: Path, expected: Expected, options: FileOptions, sheet: str | None) -> TableFile:
     verbatim = [name for name in (options.label, options.id) if name]
-    return TableFile(path, expected, verbatim=verbatim, encoding=options.encoding, decimal=options.decimal)
+    return TableFile(
+        path, expected, verbatim=verbatim, encoding=options.encoding, decimal=options.decimal, sheet=sheet
+    )
 
 
 def kept_by_explainer(file: TableFile, seed: int) -> pd.DataFrame:
@@ -33,17 +36,13 @@ def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableEx
     """The explainer, and the reference rows that it was given: by default, only those that it keeps."""
     policy = Policy.load(setup.policy) if setup.policy else None
     expected = expected_by(model)
-    file = table_file(setup.reference, expected, setup.files)
-    table = file.whole() if every_row else kept_by_explainer(file, setup.seed)
-    file.require(table, "the model needs", *expected)
-    file.require(table, "--label names", setup.files.label)
     if setup.files.label in expected:
         raise ElsewiseError(
             f"--label names {setup.files.label!r}, which the model takes as a feature. Name the outcome."
         )
-    for name, values in expected.items():
-        if values is not None and values.dtype == "category":
-            table[name] = with_categories(table[name], values.dtype)
+    file, table = _reference(setup, expected, every_row)
+    if found := lacking_categories(model, table[list(expected)]):
+        file, table = _reference(setup, expected | found, every_row)
     if type(model).__module__.startswith(("lightgbm", "onnxruntime")):
         # These rewrite "hours per week" as "hours_per_week". Policies and answers use the file's name.
         rewritten = {re.sub(r"\W", "_", name): name for name in file.written_as.values()}
@@ -51,6 +50,17 @@ def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableEx
     left_out = [setup.files.label, None if setup.files.id in expected else setup.files.id]
     data, classes = table.drop(columns=[name for name in left_out if name]), several(setup.model.classes)
     return TableExplainer(model, data, policy=policy, seed=setup.seed, classes=classes or None), table
+
+
+def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[TableFile, pd.DataFrame]:
+    file = table_file(setup.reference, expected, setup.files, setup.reference_sheet)
+    table = file.whole() if every_row else kept_by_explainer(file, setup.seed)
+    file.require(table, "the model needs", *expected)
+    file.require(table, "--label names", setup.files.label)
+    for name, values in expected.items():
+        if values is not None and values.dtype == "category":
+            table[name] = with_categories(table[name], values.dtype)
+    return file, table
 
 
 def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) -> pd.Series | None:
@@ -77,7 +87,7 @@ def write_policy(data: Path, files: FileOptions, out: Path | None) -> None:
     """Print a first policy, or write it to a file that does not exist yet."""
     if out and out.exists():
         raise ElsewiseError(f"{out} exists, and may hold your edits. Name a new file, or remove it.")
-    table = kept_by_explainer(file := table_file(data, {}, files), seed=0)
+    table = kept_by_explainer(file := table_file(data, {}, files, files.sheet), seed=0)
     file.require(table, "--label names", files.label)
     file.require(table, "--id names", files.id)
     text = policy_template(table.drop(columns=[name for name in (files.label, files.id) if name]))

@@ -10,7 +10,7 @@ import elsewise
 from elsewise import store
 from elsewise.app.demo.listings import POLICY, make_listings, train_model
 from elsewise.app.demo.parts import write_parts
-from elsewise.app.files.models import import_skops
+from elsewise.app.files.skops_files import import_skops
 from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, require_extra
 from elsewise.tables.explainer import TableExplainer

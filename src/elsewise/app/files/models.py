@@ -2,47 +2,34 @@
 
 import re
 import sys
-from collections.abc import Callable
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from elsewise import store
+from elsewise.app.files.boosters import load_catboost, load_xgboost
+from elsewise.app.files.skops_files import load_skops
 from elsewise.errors import ElsewiseError, as_bad_input, listed, require, require_extra
 from elsewise.loading import load
 
 _ATTRIBUTE = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<attribute>[\w.]+)")
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
-# skops does not vouch for these parts of everyday models. They hold data, and run no code from the file.
-_ORDINARY = {
-    "catboost.core": ["CatBoostClassifier", "CatBoostRegressor"],
-    "collections": ["OrderedDict"],
-    "functools": ["partial"],
-    "lightgbm.basic": ["Booster"],
-    "lightgbm.sklearn": ["LGBMClassifier", "LGBMRegressor"],
-    "numpy": ["dtype"],
-    "sklearn.calibration": ["_CalibratedClassifier", "_SigmoidCalibration"],
-    "sklearn.compose._column_transformer": ["make_column_selector", "_RemainderColsList"],
-    "sklearn.ensemble._hist_gradient_boosting.predictor": ["TreePredictor"],
-    "sklearn.metrics._classification": ["accuracy_score", "balanced_accuracy_score", "f1_score"],
-    "sklearn.metrics._dist_metrics": ["EuclideanDistance64"],
-    "sklearn.metrics._ranking": ["roc_auc_score"],
-    "sklearn.metrics._scorer": ["_CurveScorer", "_PassthroughScorer", "_Scorer"],
-    "sklearn.model_selection._split": ["KFold", "StratifiedKFold"],
-    "sklearn.neighbors._kd_tree": ["KDTree"],
-    "sklearn.neural_network._stochastic_optimizers": ["AdamOptimizer", "SGDOptimizer"],
-    "sklearn.tree._tree": ["Tree"],
-    "sklearn.utils._metadata_requests": ["MetadataRequest", "MethodMetadataRequest"],
-    "sklearn.utils.validation": ["check_array"],
-    "xgboost.core": ["Booster"],
-    "xgboost.sklearn": ["XGBClassifier", "XGBRegressor"],
+_LIBRARIES = {
+    ".onnx": "onnxruntime",
+    **dict.fromkeys((".json", ".ubj"), "xgboost"),
+    **dict.fromkeys((".txt", ".lgb"), "lightgbm"),
+    ".cbm": "catboost",
 }
 
 
-def load_model(name: str, trust: bool = False, weights: Path | None = None) -> Any:
+def load_model(
+    name: str, trust: bool = False, weights: Path | None = None, missing: float | None = None
+) -> Any:
     """The model that `name` stands for. Nothing in a file runs as code unless `trust` is given."""
     path = Path(name)
+    if missing is not None and _LIBRARIES.get(path.suffix.lower()) != "xgboost":
+        raise ElsewiseError(f"--missing is for an XGBoost file, and {name} is none. Leave it out.")
     if weights is not None:
         return _timm(name, weights)
     if path.is_dir():
@@ -54,7 +41,7 @@ def load_model(name: str, trust: bool = False, weights: Path | None = None) -> A
         return saved.model if hasattr(saved, "explain") else saved
     if path.is_file():
         with as_bad_input(f"{path} could not be loaded as a model"):
-            return _from_file(path, trust)
+            return _from_file(path, trust, missing)
     if _ATTRIBUTE.fullmatch(name):
         return load_attribute(name)
     raise ElsewiseError(
@@ -76,64 +63,24 @@ def load_attribute(name: str) -> Any:
         return attrgetter(found["attribute"])(import_module(module_name))
 
 
-def _from_file(path: Path, trust: bool) -> Any:
+def _from_file(path: Path, trust: bool, missing: float | None) -> Any:
     suffix = path.suffix.lower()
     if suffix == ".skops":
-        return _skops(path, trust)
+        return load_skops(path, trust)
     if suffix in _PICKLES:
         return _pickle(path, trust)
-    if suffix not in _NATIVE:
+    if suffix not in _LIBRARIES:
         raise ElsewiseError(
-            f"{path} has an unknown ending. Use {listed(['.skops', *_NATIVE, '.pkl'], 12)}; "
+            f"{path} has an unknown ending. Use {listed(['.skops', *_LIBRARIES, '.pkl'], 12)}; "
             "for weights alone, give --model ARCHITECTURE --weights FILE."
         )
-    library, read = _NATIVE[suffix]
-    require(library, library)
-    return read(import_module(library), str(path))
-
-
-def _catboost(catboost: Any, path: str) -> Any:
-    model = catboost.CatBoost().load_model(path)
-    estimator = catboost.CatBoostClassifier if len(model.classes_) else catboost.CatBoostRegressor
-    return estimator().load_model(path)
-
-
-def _onnx(runtime: Any, path: str) -> Any:
-    return runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
-
-
-_NATIVE: dict[str, tuple[str, Callable[[Any, str], Any]]] = {
-    ".onnx": ("onnxruntime", _onnx),
-    **dict.fromkeys((".json", ".ubj"), ("xgboost", lambda xgboost, path: xgboost.Booster(model_file=path))),
-    **dict.fromkeys((".txt", ".lgb"), ("lightgbm", lambda lightgbm, path: lightgbm.Booster(model_file=path))),
-    ".cbm": ("catboost", _catboost),
-}
-
-
-def import_skops() -> Any:
-    """`skops.io`, without the seconds and the half gigabyte that torch would cost.
-
-    On import it walks through all of scikit-learn, whose torch adapter loads torch if that is installed.
-    The walk passes over a package that is marked as absent.
-    """
-    adapter = "sklearn.externals.array_api_compat.torch"
-    sys.modules.setdefault(adapter, cast(Any, None))
-    try:
-        return import_module("skops.io")
-    finally:
-        if sys.modules[adapter] is None:
-            del sys.modules[adapter]
-
-
-def _skops(path: Path, trust: bool) -> Any:
-    skops = import_skops()
-    held = skops.get_untrusted_types(file=path)
-    ordinary = {f"{module}.{name}" for module, names in _ORDINARY.items() for name in names}
-    if not trust and (strange := sorted(set(held) - ordinary)):
-        raise ElsewiseError(
-            f"{path} holds {listed(strange)}, which could run any code. If you trust its source, add --trust."
-        )
-    return skops.load(path, trusted=held)
+    require(name := _LIBRARIES[suffix], name)
+    library, file = import_module(name), str(path)
+    if name == "onnxruntime":
+        return library.InferenceSession(file, providers=["CPUExecutionProvider"])
+    if name == "xgboost":
+        return load_xgboost(library, file, missing)
+    return load_catboost(library, file) if name == "catboost" else library.Booster(model_file=file)
 
 
 def _pickle(path: Path, trust: bool) -> Any:

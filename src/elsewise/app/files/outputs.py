@@ -57,7 +57,7 @@ def write(path: Path, frame: Callable[[], pd.DataFrame], **texts: Callable[[], s
     if ending == "csv":
         store.write_file(path, _csv(frame()))
     elif ending == "parquet":
-        store.write_file(path, _parquet(_arrow(frame())))
+        store.write_file(path, parquet(_arrow(frame())))
     else:
         store.write_file(path, texts[ending]())
 
@@ -80,11 +80,11 @@ def column_types(frame: pd.DataFrame) -> ColumnTypes:
     return {field.name: _steady(field.type) for field in _arrow(frame).schema}
 
 
-def parquet_part(frame: pd.DataFrame, types: ColumnTypes) -> bytes:
+def as_part(frame: pd.DataFrame, types: ColumnTypes) -> pa.Table:
     """One of many files that are read as one table, so a column must have the same type in all of them."""
     table = _arrow(frame)
     fields = [field.with_type(types.get(field.name, _steady(field.type))) for field in table.schema]
-    return _parquet(table.cast(pa.schema(fields, table.schema.metadata)))
+    return table.cast(pa.schema(fields, table.schema.metadata))
 
 
 def _steady(kind: pa.DataType) -> pa.DataType:
@@ -101,7 +101,7 @@ def _arrow(frame: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(frame, preserve_index=False)
 
 
-def _parquet(table: pa.Table) -> bytes:
+def parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, write_page_checksum=True)
     return bytes(sink.getvalue())

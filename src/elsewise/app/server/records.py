@@ -7,7 +7,7 @@ import pandas as pd
 
 from elsewise.errors import ElsewiseError, listed
 from elsewise.files.cells import ColumnType, typed
-from elsewise.files.numbers import Evidence
+from elsewise.files.numbers import DecimalClues
 from elsewise.tables.data.features import Category
 from elsewise.tables.explainer import TableExplainer
 
@@ -47,7 +47,7 @@ class Records:
 
 def _column(cells: pd.Series, expected: ColumnType) -> pd.Series:
     """JSON has no int8 or float32, so the values take the reference's dtype if that loses nothing."""
-    column = typed(cells, expected, Evidence())
+    column = typed(cells, expected, DecimalClues())
     if column.dtype != expected.known.dtype and expected.known.dtype != "category":
         with suppress(TypeError, ValueError, OverflowError):
             narrow = column.astype(expected.known.dtype)

@@ -38,7 +38,9 @@ def run_server(
 
 
 def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Explainer:
-    model = load_model(options.model, options.trust, options.weights) if options.model else None
+    model = (
+        load_model(options.model, options.trust, options.weights, options.missing) if options.model else None
+    )
     explainer: Explainer = load(saved, model=model, preprocess=preprocessing(images, model))
     if not hasattr(explainer, "explain"):
         raise ElsewiseError(f"{saved} holds a network, not an explainer. Save one with `rules --save`.")

@@ -1,0 +1,94 @@
+"""The cells of the one sheet of a workbook that holds the table."""
+
+import logging
+import re
+import zipfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
+
+from elsewise.errors import Argument, ElsewiseError, as_bad_input, listed, suggest
+from elsewise.files import grid
+
+_log = logging.getLogger(__name__)
+
+_EXTENT = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
+# Below this many cells, a sheet is small even with all its empty ones held in memory.
+_SMALL = 500_000
+
+
+def sheet_of(path: Path, names: Collection[Any], wanted: str | None) -> list[grid.Line]:
+    """The sheet that is `wanted`, or else the only one that could hold a table with those column `names`."""
+    with as_bad_input(f"{path} is not a workbook", "Save it again as .xlsx or .csv."):
+        with CalamineWorkbook.from_path(path) as book:
+            tabs = {tab.name: tab.visible == SheetVisibleEnum.Visible for tab in book.sheets_metadata}
+        if wanted is not None and wanted not in tabs:
+            raise ElsewiseError(f"{path} has no sheet {wanted!r}. {suggest(wanted, tabs)}")
+        read = _streamed if _is_mostly_empty(path) else _loaded
+        sheets = dict(read(path, [wanted] if wanted else [name for name in tabs if tabs[name]]))
+    fits = {name: _fit(lines[: grid.HEADER_WITHIN], names) for name, lines in sheets.items()}
+    best, *rivals = (name for name in fits if fits[name] == max(fits.values()))
+    if rivals and sheets[best]:
+        raise ElsewiseError(
+            f"{path} has a table in each of the sheets {listed([best, *rivals])}. Name one with ",
+            Argument("sheet"),
+            ".",
+        )
+    if sum(map(bool, sheets.values())) > 1:
+        _log.warning(f"{path}: reading the sheet {best!r}.")
+    return sheets[best]
+
+
+def _fit(top: list[grid.Line], names: Collection[Any]) -> tuple[bool, ...]:
+    """A sheet that lacks one column is still a rival, since it may be the one that was meant."""
+    full = [sum(map(grid.is_filled, row)) > 1 for _, row in top]
+    return max(grid.matches(top, names), default=0) > len(names) / 2, sum(full) > 1, bool(top)
+
+
+def _is_mostly_empty(path: Path) -> bool:
+    """One stray space in the last row is enough, and calamine would set aside memory for every cell."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        for part in archive.infolist():
+            with archive.open(part) as content:
+                extent = _EXTENT.search(content.read(4096))
+            width = extent and sum((letter - 64) * 26**at for at, letter in enumerate(extent[1][::-1]))
+            if extent and width and width * int(extent[2]) > max(_SMALL, part.file_size):
+                return True
+    return False
+
+
+def _loaded(path: Path, tabs: list[str]) -> Iterator[tuple[str, list[grid.Line]]]:
+    with CalamineWorkbook.from_path(path) as book:
+        for name in tabs:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            yield name, _lines(sheet.iter_rows(preserve_errors=True) if sheet.start else ())
+
+
+def _streamed(path: Path, tabs: list[str]) -> Iterator[tuple[str, list[grid.Line]]]:
+    """Ten times slower than calamine, but it holds only what is there."""
+    import openpyxl
+
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        for sheet in (sheet for sheet in book.worksheets if sheet.title in tabs):
+            sheet.reset_dimensions()
+            lines = _lines(sheet.values)
+            width = max(
+                (at + 1 for _, row in lines for at, c in enumerate(row) if grid.is_filled(c)), default=0
+            )
+            yield sheet.title, [(line, [*row, *[""] * width][:width]) for line, row in lines]
+
+
+def _lines(rows: Iterable[Iterable[Any]]) -> list[grid.Line]:
+    return list(grid.filled((line, [_stored(cell) for cell in row]) for line, row in enumerate(rows, 1)))
+
+
+def _stored(cell: Any) -> Any:
+    # A workbook stores 12 as 12.0.
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return "" if cell is None else cell.value if isinstance(cell, CellError) else cell

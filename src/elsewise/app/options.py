@@ -38,8 +38,10 @@ class ExplainOptions:
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class RuleOptions:
-    max_depth: int = 3
-    """The most conditions in a rule. Default: 3."""
+    form: Literal["tree", "list"] | None = None
+    """Rules that never overlap, or a list of IF, ELSE IF, OTHERWISE. Default: a tree for tables."""
+    max_depth: int | None = None
+    """The most conditions in a rule, or in a line of a list. Default: 3 for tables."""
     max_rules: int | None = None
     """The most rules."""
     min_fidelity: float | None = None

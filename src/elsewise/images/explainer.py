@@ -36,6 +36,7 @@ from elsewise.results.concepts import Concept
 from elsewise.results.explanations import Explanations
 from elsewise.results.inspection import Inspection
 from elsewise.results.rules import RuleSet
+from elsewise.rules.learner import Form
 
 
 class ImageExplainer:
@@ -116,9 +117,11 @@ class ImageExplainer:
         head = f"ImageExplainer on layer {self.layer!r}, from {len(self.state.measured.sources):,} images"
         return "\n  ".join([head, *self.state.notes, *map(str, self.concepts)])
 
-    def rules(self, max_depth: int = 3, *, evidence: bool = True, max_rules: int | None = None) -> RuleSet:
+    def rules(
+        self, max_depth: int = 3, *, evidence: bool = True, max_rules: int | None = None, form: Form = "tree"
+    ) -> RuleSet:
         """A few if-then rules that mimic the CNN. `evidence=False` skips sharpening and hiding regions."""
-        return rules_of(self.state, max_depth, max_rules, evidence)
+        return rules_of(self.state, max_depth, max_rules, evidence, form)
 
     def explain(
         self,

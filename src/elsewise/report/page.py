@@ -17,6 +17,10 @@ def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
+def picture_url(picture: bytes) -> str:
+    return data_url(picture, "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg")
+
+
 def inline(page: str) -> str:
     """A page in a frame of its own, so that its styles and a notebook's leave each other alone."""
     frame = '<iframe srcdoc="{}" sandbox="allow-scripts" style="width:100%;height:42rem;border:0"></iframe>'
@@ -33,4 +37,5 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["data_url"] = data_url
+    environment.filters["picture_url"] = picture_url
     return environment

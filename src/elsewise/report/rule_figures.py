@@ -13,19 +13,19 @@ from elsewise.report.rule_tree import tree_figure
 from elsewise.report.style import BLUE, INK, MUTED, STYLE, canvas, colour
 from elsewise.results.conditions import Condition
 from elsewise.results.rules import RuleSet, sentences
-from elsewise.results.rules.evidence import Bar, SplitExamples
+from elsewise.results.rules.evidence import Bar, BranchExamples
 
 
 def rule_figures(rules: RuleSet, pictures: bool = True) -> dict[str, Figure]:
-    """By name: "tree", "sizes", and for each question of the tree "question 1", "examples 1" and so on."""
+    """By name: "tree", "sizes", and for each of `RuleSet.branches` "question 1", "examples 1" and so on."""
     with rc_context(STYLE):
         figures = {"tree": tree_figure(rules), "sizes": _sizes(rules)}
-        asked = zip(rules.splits(), rules.examples.sides, strict=False)
-        for number, ((split, _), sides) in enumerate(asked, start=1):
+        asked = zip(rules.branches(), rules.examples.sides, strict=False)
+        for number, (branch, sides) in enumerate(asked, start=1):
             if sides.bars:
                 figures[f"question {number}"] = _bars(rules, sides.bars)
             if pictures and any(example.picture for example in sides.yes + sides.no):
-                figures[f"examples {number}"] = _pictures(rules, split.condition, sides)
+                figures[f"examples {number}"] = _pictures(rules, branch.condition, sides)
     return figures
 
 
@@ -34,8 +34,10 @@ def _sizes(rules: RuleSet) -> Figure:
     axes = figure.subplots(subplot_kw={"xlabel": "number of rules"})
     sizes = rules.evidence.sizes
     counts = [size.rules for size in sizes]
-    axes.plot(counts, [size.validation for size in sizes], "--", color=MUTED, lw=1, label="validation")
-    axes.plot(counts, [size.held_out for size in sizes], "o-", color=BLUE, ms=4, label="held out")
+    axes.plot(
+        counts, [size.validation for size in sizes], "--", color=MUTED, lw=1, label="cases used to choose"
+    )
+    axes.plot(counts, [size.held_out for size in sizes], "o-", color=BLUE, ms=4, label="held-out cases")
     axes.plot(len(rules), rules.fidelity, "o", ms=12, mfc="none", mec=INK, label="chosen")
     axes.set_ylabel("agreement with the model" if rules.classes else "variance explained")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -81,10 +83,10 @@ def _bars(rules: RuleSet, bars: tuple[Bar, ...]) -> Figure:
     return figure
 
 
-def _pictures(rules: RuleSet, condition: Condition, sides: SplitExamples) -> Figure:
-    figure = canvas(7, 4.4)
-    answers = ((condition, sides.yes), (condition.opposite(), sides.no))
-    grid = figure.add_gridspec(2)
+def _pictures(rules: RuleSet, condition: Condition, sides: BranchExamples) -> Figure:
+    answers = [side for side in ((condition, sides.yes), (condition.opposite(), sides.no)) if side[1]]
+    figure = canvas(7, 2.2 * len(answers))
+    grid = figure.add_gridspec(len(answers))
     for at, (answer, examples) in enumerate(answers):
         row = figure.add_subfigure(grid[at])
         row.suptitle(str(rules.worded(answer)), fontweight="bold")

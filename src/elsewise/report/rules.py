@@ -7,7 +7,7 @@ from io import BytesIO
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from elsewise.report.page import data_url, render
+from elsewise.report.page import data_url, picture_url, render
 from elsewise.report.rule_figures import rule_figures
 from elsewise.report.style import STYLE, colour, wash
 from elsewise.results.conditions import Label
@@ -22,13 +22,13 @@ def rules_page(rules: RuleSet) -> str:
         "rules.html",
         rules=rules,
         drawings=drawings,
-        splits=list(zip(rules.splits(), rules.examples.sides, strict=False)),
+        branches=list(zip(rules.branches(), rules.examples.sides, strict=False)),
         text=sentences,
         percent=percent,
         colour=partial(colour, rules),
         wash=wash,
         measured=partial(_measured, rules),
-        picture_url=_picture_url,
+        picture_url=picture_url,
     )
 
 
@@ -41,10 +41,6 @@ def _drawing(figure: Figure) -> dict[str, str | float]:
     return {"url": data_url(svg.getvalue(), "image/svg+xml"), "inches": figure.get_figwidth()}
 
 
-def _picture_url(picture: bytes) -> str:
-    return data_url(picture, "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg")
-
-
 def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
     """A case's value, with as few digits as keep it on its own side of every threshold."""
     measurement = rules.measurement(feature)
@@ -52,9 +48,10 @@ def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
         return "missing"
     if measurement.categories is not None or isinstance(value, str):
         return measurement.category(value)
-    cuts = [q.condition.low for q, _ in rules.splits() if q.condition.feature == feature]
+    tests = (each for rule in rules for each in rule.line if each.feature == feature)
+    cuts = {cut for each in tests for cut in (each.low, each.high) if cut is not None}
     for digits in range(2 if measurement.scale == 100 else 3, 18):
         short = float(f"{value:.{digits}g}") if abs(value) < 100 else round(value, digits - 3)
-        if all((short > cut) == (value > cut) for cut in cuts if cut is not None):
+        if all((short > cut) == (value > cut) for cut in cuts):
             break
     return measurement.number(short)

@@ -56,6 +56,10 @@ class Measurement:
     scale: float = 1
     landmarks: tuple[Landmark, ...] = ()
     only_landmarks: bool = False
+    directed: bool = False
+    """Much of it is evidence and little of it is none, so in a list only `above` may open a line."""
+    concludes: Label | None = None
+    """The class that it is evidence for. A list recognises a class by its own evidence, if it has any."""
     dates: bool = False
     """The column holds dates, which thresholds count in whole days from 1970."""
 
@@ -194,6 +198,25 @@ class Condition:
             values, negated = None, False
         missing = self.missing and other.missing
         return replace(self, low=low, high=high, values=values, negated=negated, missing=missing)
+
+
+Conjunction: TypeAlias = tuple[Condition, ...]
+
+
+def merged(conditions: Iterable[Condition]) -> Conjunction:
+    """The same in one condition for each feature."""
+    by_feature: dict[str | int, Condition] = {}
+    for each in conditions:
+        by_feature[each.feature] = by_feature[each.feature].both(each) if each.feature in by_feature else each
+    return tuple(by_feature.values())
+
+
+def passing(conditions: Conjunction, columns: Mapping[str | int, Column], count: int) -> Bools:
+    """The rows that meet every condition."""
+    passed = np.ones(count, dtype=bool)
+    for condition in conditions:
+        passed &= condition.holds(columns[condition.feature])
+    return passed
 
 
 def read_columns(frame: pd.DataFrame, measurements: Iterable[Measurement]) -> dict[str | int, Column]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from elsewise.arrays import Floats, Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.numeric import as_printed, roundest
 from elsewise.results.conditions import Column, Condition, Label, Measurement
 
@@ -100,6 +100,8 @@ class CandidateSplits:
     start: Ints
     left: Floats
     complexity: Floats
+    lists_left: Bools
+    """The left side is the shorter list of categories, so that the right is worded with "not"."""
 
 
 class Bins:
@@ -110,6 +112,8 @@ class Bins:
     ) -> None:
         self.measurements = {each.feature: each for each in measurements}
         self.columns = [BinnedColumn.of(each, columns[each.feature], rows) for each in measurements]
+        self.directed = np.array([each.directed for each in measurements])
+        self.is_set = np.array([column.is_set for column in self.columns])
         sizes = [column.size for column in self.columns]
         self.offsets = np.cumsum([0, *sizes])
         self.owner = np.repeat(np.arange(len(sizes)), sizes)
@@ -119,7 +123,7 @@ class Bins:
         self._order = _joined([self.offsets[at] + order for at, order in runs]).astype(int)
         self._start = _starts([len(order) for _, order in runs])
         self._complexity = _joined([self.columns[at].complexity(order) for at, order in runs])
-        sets = [at for at, column in enumerate(self.columns) if column.is_set]
+        sets = np.flatnonzero(self.is_set)
         self._set_bins = np.flatnonzero(np.isin(self.owner, sets))
         self._set_start = _starts([sizes[at] for at in sets])
         self._set_end = self._set_start + np.array(sizes)[self.owner[self._set_bins]]
@@ -136,18 +140,20 @@ class Bins:
     def splits(self, histogram: Floats, rankings: Floats) -> CandidateSplits:
         """Every threshold, and for each ranking of the categories every prefix of it."""
         orders, starts, complexities = [self._order], [self._start], [self._complexity]
+        lists_left = [np.zeros(len(self._order), bool)]
         for ranking in rankings if len(self._set_bins) else ():
             order = self._set_bins[np.lexsort((ranking, self._set_start))]
             seen = np.concatenate([[0], np.cumsum(histogram[0, order] > 0)])
-            listed = np.minimum(seen[1:] - seen[self._set_start], seen[self._set_end] - seen[1:])
+            on_left, on_right = seen[1:] - seen[self._set_start], seen[self._set_end] - seen[1:]
+            lists_left.append(on_left <= on_right)
             starts.append(self._set_start + sum(map(len, orders)))
             orders.append(order)
-            complexities.append(self._set_complexity + _PER_CATEGORY * (listed - 1))
+            complexities.append(self._set_complexity + _PER_CATEGORY * (np.minimum(on_left, on_right) - 1))
         order, start = np.concatenate(orders), np.concatenate(starts)
         running = np.zeros((len(histogram), len(order) + 1))
         np.cumsum(histogram.take(order, axis=1), axis=1, out=running[:, 1:])
         left = running[:, 1:] - running.take(start, axis=1)
-        return CandidateSplits(order, start, left, np.concatenate(complexities))
+        return CandidateSplits(order, start, left, np.concatenate(complexities), np.concatenate(lists_left))
 
     def categories_of(self, histogram: Floats) -> Floats:
         """The part of a histogram that `splits` needs rankings for."""

@@ -11,16 +11,19 @@ import pandas as pd
 from elsewise.arrays import Bools, Ints
 from elsewise.frames import to_pandas
 from elsewise.numeric import as_printed, roundest
-from elsewise.results.conditions import Column, Condition, Measurement, read_columns
+from elsewise.results.conditions import Column, Condition, Conjunction, Measurement, passing, read_columns
 from elsewise.results.jsonable import as_python
 from elsewise.results.rules import RuleSet
-from elsewise.results.rules.evidence import Bar, Example, Examples, SplitExamples
-from elsewise.results.rules.tree import passing
+from elsewise.results.rules.evidence import Bar, BranchExamples, Example, Examples
+from elsewise.results.rules.rule_set import Branch
 
-Draw: TypeAlias = Callable[[int, tuple[str, ...]], bytes]
+Draw: TypeAlias = Callable[[int, Conjunction], bytes]
 
-_PER_SIDE = 4
-_DISAGREEMENTS = 8
+# A picture costs a pass through the network, so only a few cases get one. A line of a list is about the
+# cases that it takes, and the next lines show the others.
+_PER_SIDE, _PICTURED_DISAGREEMENTS = 4, 6
+# A regression differs from its rules everywhere, so only the largest differences are told.
+_LARGEST_DIFFERENCES = 20
 _BARS_PER_SIDE = 4
 # How far a bar's edge may be from its quartile, to be a round number.
 _SLACK = 0.08
@@ -36,15 +39,12 @@ def illustrate(
     titles: Sequence[str] | None = None,
     labels: Any = None,
 ) -> RuleSet:
-    """Attach examples taken from `rows`. `picture(row, subjects)` draws a row with those concepts marked."""
+    """Attach examples taken from `rows`. `picture(row, conditions)` draws a row with their regions."""
     columns = read_columns(to_pandas(table, "rows")[0], rules.measurements)
     truth = None if labels is None else np.asarray(labels, dtype=object)
     cases = _Illustrator(rules, columns, np.asarray(outputs), rules.fired(table), truth, titles, picture)
     rows = np.asarray(rows, dtype=int)
-    sides = tuple(
-        cases.sides(split.condition, rows[passing(path, columns, len(cases.model))[rows]])
-        for split, path in rules.splits()
-    )
+    sides = tuple(cases.sides(branch, rows) for branch in rules.branches())
     return replace(rules, examples=Examples(sides, cases.disagreements(rows)))
 
 
@@ -58,38 +58,52 @@ class _Illustrator:
     titles: Sequence[str] | None
     picture: Draw | None
 
-    def sides(self, condition: Condition, rows: Ints) -> SplitExamples:
-        column = self.columns[condition.feature]
-        if condition.low is not None:
+    def sides(self, branch: Branch, rows: Ints) -> BranchExamples:
+        reached = passing(branch.path, self.columns, len(self.fired)) & (self.fired >= branch.first_rule)
+        condition, column, rows = (
+            branch.condition,
+            self.columns[branch.condition.feature],
+            rows[reached[rows]],
+        )
+        if condition.values is None:
             rows = rows[np.argsort(column[rows], kind="stable")]
-        passed = condition.holds(column[rows])
+        passed, in_list = condition.holds(column[rows]), bool(self.rules.lines)
+        shown = (condition, *branch.path) if in_list else (condition,)
         yes, no = (
-            tuple(self._example(row, [condition]) for row in _spread(side, _PER_SIDE))
-            for side in (rows[passed][::-1], rows[~passed][::-1])
+            tuple(self._example(row, shown) for row in _spread(side[::-1], most))
+            for side, most in (
+                (rows[passed], _PER_SIDE),
+                (rows[~passed], 0 if in_list and self.picture else _PER_SIDE),
+            )
         )
         intervals = _intervals(self.rules.measurement(condition.feature), condition, column[rows])
         bars = [self._bar(name, rows[inside], passed[inside]) for name, inside in intervals if inside.any()]
-        return SplitExamples(yes, no, tuple(bars))
+        return BranchExamples(yes, no, tuple(bars))
 
     def disagreements(self, rows: Ints) -> tuple[Example, ...]:
         said = np.array(self.rules.outcomes, dtype=object)[self.fired[rows]]
         if self.rules.classes is None:
-            chosen = rows[np.argsort(-np.abs(said - self.model[rows]), kind="stable")[:_DISAGREEMENTS]]
+            wrong = rows[np.argsort(-np.abs(said - self.model[rows]), kind="stable")[:_LARGEST_DIFFERENCES]]
         else:
             wrong = rows[said != self.model[rows]]
-            chosen = _spread(wrong[np.argsort(self.fired[wrong], kind="stable")], _DISAGREEMENTS)
-        return tuple(self._example(row, self.rules[self.fired[row]].conditions) for row in chosen)
+            wrong = wrong[np.argsort(self.fired[wrong], kind="stable")]
+        pictured = set(_spread(wrong, _PICTURED_DISAGREEMENTS))
+        # The last line of a list has no conditions, so its cases show what the other lines ask of them.
+        asked = tuple(condition for rule in self.rules for condition in rule.line)
+        return tuple(
+            self._example(row, self.rules[self.fired[row]].line or asked, row in pictured) for row in wrong
+        )
 
-    def _example(self, row: int, conditions: Sequence[Condition]) -> Example:
-        measurements = [self.rules.measurement(condition.feature) for condition in conditions]
-        subjects = tuple(dict.fromkeys(subject for each in measurements for subject in each.subjects))
+    def _example(self, row: int, conditions: Conjunction, pictured: bool = True) -> Example:
+        features = dict.fromkeys(condition.feature for condition in conditions)
+        worded = tuple(map(self.rules.worded, conditions)) if self.picture and pictured else ()
         return Example(
             title=str(self.titles[row]) if self.titles is not None else f"row {row + 1}",
-            values=tuple((each.feature, _value(self.columns[each.feature][row])) for each in measurements),
+            values=tuple((feature, _value(self.columns[feature][row])) for feature in features),
             model=as_python(self.model[row]),
             rule=int(self.fired[row]),
             truth=None if self.truth is None else _value(self.truth[row]),
-            picture=self.picture(int(row), subjects) if self.picture else None,
+            picture=self.picture(int(row), worded) if self.picture and pictured else None,
         )
 
     def _bar(self, name: str, rows: Ints, passed: Bools) -> Bar:
@@ -121,8 +135,7 @@ def _intervals(measurement: Measurement, condition: Condition, column: Column) -
             groups.append(("others", side & ~_among(column, common)))
         return groups
     cuts = {*_quartiles(column[known & passed]), *_quartiles(column[known & ~passed])}
-    if condition.low is not None:
-        cuts.add(condition.low)
+    cuts |= {bound for bound in (condition.low, condition.high) if bound is not None}
     for low, high in pairwise([None, *sorted(cuts), None]):
         groups.append((_range_name(measurement, low, high), Condition("", low, high).holds(column)))
     return groups

@@ -1,31 +1,36 @@
 """The one rule learner, for images and tables alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from elsewise import progress
-from elsewise.arrays import Ints
+from elsewise.arrays import Floats, Ints
 from elsewise.errors import Argument, ElsewiseError, check_whole, listed
 from elsewise.frames import to_pandas
 from elsewise.results.conditions import Label, Measurement, read_columns
 from elsewise.results.jsonable import as_python
 from elsewise.results.rules import RuleSet
 from elsewise.results.rules.evidence import SizeFidelity
-from elsewise.results.rules.tree import Split, leaves_reached
+from elsewise.results.rules.lines import Lines, lines_fired
+from elsewise.results.rules.tree import Split, paths
 from elsewise.rules.bins import Bins
-from elsewise.rules.selection import select_tree
+from elsewise.rules.list_search import ListSearch, RuleList
+from elsewise.rules.selection import RuleSearch, select_rules
 from elsewise.rules.targets import Target, read_target
 from elsewise.rules.training_set import TrainingSet
-from elsewise.rules.tree_refinement import leaves, nodes, predictions
-from elsewise.rules.tree_search import Node, Tree
+from elsewise.rules.tree_growth import Node, Tree
+from elsewise.rules.tree_refinement import leaves
+from elsewise.rules.tree_search import TreeSearch
 
 _DEEPEST = 8
 # Unless more are asked for. Nobody checks more by eye.
-_MOST_RULES = 32
+_MOST_RULES, _SPARE_LINES = 32, 4
+
+Form: TypeAlias = Literal["tree", "list"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ def learn_rules(
     classes: Sequence[Any] | None,
     labels: Any = None,
     fit_to: Literal["model", "labels"] = "model",
+    form: Form = "tree",
     max_depth: int = 3,
     max_rules: int | None = None,
     every_class: bool = True,
@@ -54,6 +60,8 @@ def learn_rules(
 ) -> RuleSet:
     """Fit rules of at most `max_depth` conditions to `outputs`: labels, or numbers if no `classes`."""
     check_size(max_depth, max_rules)
+    if form not in get_args(Form):
+        raise ElsewiseError(Argument.given("form", form), ' is unknown. Choose "tree" or "list".')
     fit, validation, held_out = (np.asarray(rows, dtype=int) for rows in vars(parts).values())
     if not (len(fit) and len(held_out) and measurements):
         raise ElsewiseError(
@@ -65,27 +73,57 @@ def learn_rules(
     seen = np.concatenate([fit, validation])
     _check_varies(target, seen, noun)
 
-    columns = read_columns(to_pandas(table, "rows")[0], measurements)
-    most = min(max_rules or max(_MOST_RULES, 2 * len(known or ())), 2**max_depth)
+    columns = read_columns(to_pandas(table, noun)[0], measurements)
+    most, concludes = _most_rules(form, max_depth, max_rules, known), _concluded(measurements, known or ())
+    search: Callable[[TrainingSet], RuleSearch[Any]] = TreeSearch if form == "tree" else ListSearch
     with progress.step("Fitting rules", 1) as advance:
-        bins = Bins(measurements, columns, seen)
-        data = TrainingSet(columns, bins, target.criterion(), fit, max_depth, most)
-        chosen, by_size = select_tree(data, validation, target.required(seen, most if every_class else 2))
+        bins, required = Bins(measurements, columns, seen), target.required(seen, most if every_class else 2)
+        data = TrainingSet(columns, bins, target.criterion(), fit, max_depth, most, concludes)
+        chosen, by_size = select_rules(search, data, validation, required)
         advance(1)
 
-    tree, said = _numbered(chosen, count()), np.array(leaves(chosen))
-    outcomes = target.outcomes(said)
-    evidence, by_rule = target.evaluate(said, leaves_reached(tree, columns, len(outputs))[held_out], held_out)
-    checked = (validation if len(validation) else fit, held_out)
+    tree, lines, said = _structure(chosen)
+    fired = lines_fired(lines or paths(tree or 0), columns, len(outputs))
+    evidence, by_rule = target.evaluate(said, fired[held_out], held_out)
+    checked, predictions = (validation if len(validation) else fit, held_out), search(data).predictions
     sizes = [
-        SizeFidelity(size, *(target.fidelity(predictions(data, each, rows), rows) for rows in checked))
+        SizeFidelity(size, *(target.fidelity(predictions(each, rows), rows) for rows in checked))
         for size, each in sorted(({len(said): chosen} | by_size).items())
     ]
     sizes = [replace(size, held_out=evidence.score) if size.rules == len(said) else size for size in sizes]
-    used = {node.condition.feature for node in nodes(chosen) if isinstance(node, Node)}
-    tested = tuple(measurement for measurement in measurements if measurement.feature in used)
-    evidence, notes = replace(evidence, sizes=tuple(sizes)), _notes(known or (), outcomes, fit_to)
-    return RuleSet(tree, outcomes, tested, known, evidence, by_rule, dict(names or {}), noun, notes)
+    used = {condition.feature for line in lines or paths(tree or 0) for condition in line}
+    outcomes = target.outcomes(said)
+    return RuleSet(
+        tree=tree,
+        lines=lines,
+        outcomes=outcomes,
+        measurements=tuple(each for each in measurements if each.feature in used),
+        classes=known,
+        evidence=replace(evidence, sizes=tuple(sizes)),
+        rule_evidence=by_rule,
+        names=dict(names or {}),
+        noun=noun,
+        notes=_notes(known or (), outcomes, fit_to),
+    )
+
+
+def _most_rules(form: Form, max_depth: int, max_rules: int | None, classes: tuple[Label, ...] | None) -> int:
+    two_each = 2 * max(len(classes or ()), 2)
+    if form == "list":
+        return max_rules or two_each + _SPARE_LINES
+    return min(max_rules or max(_MOST_RULES, two_each), 1 << max_depth)
+
+
+def _concluded(measurements: Sequence[Measurement], classes: tuple[Label, ...]) -> dict[str | int, int]:
+    return {each.feature: classes.index(each.concludes) for each in measurements if each.concludes in classes}
+
+
+def _structure(chosen: Tree | RuleList) -> tuple[Split | int | None, Lines, Floats]:
+    """The tree or the lines of a result, and each rule's answer."""
+    if not isinstance(chosen, tuple):
+        return _numbered(chosen, count()), (), np.array(leaves(chosen))
+    lines = tuple(tuple(term.condition for term in line.terms) for line in chosen)
+    return None, lines, np.array([line.answer for line in chosen])
 
 
 def check_size(max_depth: int, max_rules: int | None) -> None:

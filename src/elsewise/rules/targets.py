@@ -65,11 +65,14 @@ class ClassTarget:
 
         def of_class(at: int, label: Label) -> ClassEvidence:
             recall, precision = Share.of(agrees[model == at]), Share.of(agrees[said == at])
-            return ClassEvidence(label, recall, precision, right(said, truth == at))
+            return ClassEvidence(
+                label, recall, precision, right(said, truth == at), right(model, truth == at)
+            )
 
-        def of_rule(covered: Bools) -> RuleEvidence:
+        def of_rule(covered: Bools, answer: float) -> RuleEvidence:
             by_class = tuple(np.bincount(model[covered], minlength=len(self.classes)).tolist())
-            return RuleEvidence(Share.of(covered), Share.of(agrees[covered]), right(said, covered), by_class)
+            shares = Share.of(covered), Share.of(agrees[covered]), right(said, covered)
+            return RuleEvidence(*shares, by_class, caught=Share.of(covered[model == answer]))
 
         return RuleSetEvidence(
             count=len(model),
@@ -79,7 +82,7 @@ class ClassTarget:
             accuracy=right(said, labelled),
             model_accuracy=right(model, labelled),
             classes=tuple(of_class(at, label) for at, label in enumerate(self.classes)),
-        ), tuple(of_rule(fired == rule) for rule in range(len(leaves)))
+        ), tuple(of_rule(fired == rule, answer) for rule, answer in enumerate(leaves))
 
 
 @dataclass(frozen=True)

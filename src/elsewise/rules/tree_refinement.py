@@ -6,13 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from elsewise.arrays import Floats, Ints
-from elsewise.numeric import as_printed, roundest
 from elsewise.rules.training_set import TrainingSet
-from elsewise.rules.tree_search import Node, Tree
+from elsewise.rules.tree_growth import Node, Tree
 
 _MOST_SWEEPS = 4
-# What a rounder threshold may lose, as a share of the loss of having no rules.
-_PRICE_OF_ROUNDING = 0.0005
 
 Features = frozenset[str | int]
 # Given a node, its rows, what each loses by answering yes and not no, and the features tested above it:
@@ -47,13 +44,7 @@ def predictions(data: TrainingSet, tree: Tree, rows: Ints) -> Floats:
 
 def losses(data: TrainingSet, tree: Tree, rows: Ints) -> Floats:
     """What each row loses by the tree's answer."""
-    return replace(data.criterion, stats=data.criterion.stats[rows]).row_losses(predictions(data, tree, rows))
-
-
-def cost(data: TrainingSet, tree: Tree, rows: Ints) -> float:
-    """The loss on some rows, scaled to the fitted ones, plus the price of hard-to-read conditions."""
-    complexity = sum(node.complexity for node in nodes(tree) if isinstance(node, Node))
-    return float(losses(data, tree, rows).mean()) * len(data.rows) + data.price * complexity
+    return data.losses(predictions(data, tree, rows), rows)
 
 
 def nodes(tree: Tree) -> Iterator[Tree]:
@@ -111,18 +102,4 @@ def _best_split(data: TrainingSet, node: Node, rows: Ints, regret: Floats, above
 
 
 def _best_threshold(data: TrainingSet, node: Node, rows: Ints, regret: Floats, above: Features) -> Node:
-    condition = node.condition
-    measurement = data.bins.measurements[condition.feature]
-    if condition.low is None or any(mark.value == condition.low for mark in measurement.landmarks):
-        return node
-    column = data.columns[condition.feature][rows]
-    known = np.isfinite(column)
-    values, place = np.unique(column[known], return_inverse=True)
-    if len(values) < 2:
-        return node
-    # costs[i] is for a threshold from values[i] up to values[i + 1], above which rows answer yes.
-    costs = -np.cumsum(np.bincount(place, regret[known]))[:-1]
-    best = int(costs.argmin())
-    worse = np.flatnonzero(costs > costs[best] + _PRICE_OF_ROUNDING * data.root_loss + 1e-9)
-    ends = [worse[worse < best].max(initial=-1) + 1, worse[worse > best].min(initial=len(costs))]
-    return replace(node, condition=replace(condition, low=float(roundest(*as_printed(values[ends])))))
+    return replace(node, condition=data.rounded(node.condition, rows, regret))

@@ -1,131 +1,79 @@
-"""The best tree of each size, by dynamic programming over a short list of splits at every node.
+"""The best tree found of each size, by growing and refining in turn."""
 
-A greedy tree takes the split that looks best now, and with many classes it wastes its depth. Here each of
-the most promising splits is judged by the best trees that can be grown beneath it.
-"""
-
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import chain
+from math import sqrt
 
 import numpy as np
 
 from elsewise.arrays import Floats, Ints
-from elsewise.results.conditions import Condition
-from elsewise.rules.bins import Bins, CandidateSplits
 from elsewise.rules.training_set import TrainingSet
+from elsewise.rules.tree_growth import Frontier, Node, Tree, grow, regrow
+from elsewise.rules.tree_refinement import leaves, losses, nodes, predictions, refine, round_thresholds
+
+# Refining seldom gains more than this share of the loss of having no rules, so no more is hoped for.
+_REFINEMENT_GAIN = 0.02
+# The search scores about this many nodes, and fewer when each holds many rows or columns.
+_MOST_NODES, _FEWEST_NODES, _MOST_WORK = 1600, 150, 1.2e9
+# Scoring a bin takes about as long as counting this many cells.
+_WORK_PER_BIN = 20
+# Up to this size every tree is refined. Among larger ones, a few sizes stand for the rest.
+_SMALL_TREE = 12
 
 
-@dataclass(frozen=True)
-class Node:
-    """A tree under construction. A leaf is its answer: a class's position, or a standardised number."""
+@dataclass
+class TreeSearch:
+    data: TrainingSet
 
-    condition: Condition
-    yes: "Tree"
-    no: "Tree"
-    complexity: float = 0.0
+    def by_size(self, effort: float) -> dict[int, Tree]:
+        """The best tree found of each size: by looking ahead, then by regrowing the best so far."""
+        data = self.data
+        found: dict[int, tuple[float, Tree]] = {}
 
+        def keep(frontier: Frontier) -> None:
+            for size, (rough, tree) in frontier.items():
+                promising = size not in found or rough < found[size][0] + _REFINEMENT_GAIN * data.root_loss
+                sampled = (
+                    size <= _SMALL_TREE or size == max(frontier) or size % 2 ** (size.bit_length() - 3) == 0
+                )
+                if promising and sampled and tree not in tried:
+                    tried.add(tree)
+                    better = round_thresholds(data, refine(data, tree))
+                    entry, size = (self.cost(better, data.rows), better), len(leaves(better))
+                    found[size] = min(found.get(size, entry), entry, key=lambda each: each[0])
 
-Tree: TypeAlias = Node | float
-# For each number of leaves, the least cost found and the tree that has it.
-Frontier: TypeAlias = dict[int, tuple[float, Tree]]
+        tried: set[Tree] = set()
+        width = _width(data, effort)
+        widths = [width] * (min(data.max_conditions, 3) - 1)
+        keep(grow(data, widths))
+        # A split that serves well further down is often a better root than any that looked good alone.
+        trees = [found[size][1] for size in sorted(found, reverse=True)]
+        inner = {node.condition: node for node in chain(trees, *map(nodes, trees)) if isinstance(node, Node)}
+        keep(grow(data, widths, first=list(inner.values())[:width]))
+        keep(grow(data, [1] * min(data.max_conditions + 1, 7)))
+        regrown: set[Tree] = set()
+        for _ in range(data.max_conditions + 1):
+            for size in sorted(found, reverse=True)[:6:2]:
+                if (tree := found[size][1]) not in regrown:
+                    regrown.add(tree)
+                    keep(regrow(data, tree, [width // 3 + 1]))
+        return {size: found[size][1] for size in sorted(found)}
 
+    def refits(self, tree: Tree) -> tuple[Tree, ...]:
+        return round_thresholds(self.data, refine(self.data, tree)), round_thresholds(self.data, tree)
 
-@dataclass(frozen=True)
-class _Subset:
-    """A node: its rows, their histogram, the features tested above it, and the leaves that it may have."""
+    def predictions(self, tree: Tree, rows: Ints) -> Floats:
+        return predictions(self.data, tree, rows)
 
-    rows: Ints
-    histogram: Floats
-    tested: frozenset[str | int]
-    most: int
-
-    @staticmethod
-    def root(data: TrainingSet) -> "_Subset":
-        histogram = data.bins.histogram(data.rows, data.criterion.stats)
-        return _Subset(data.rows, histogram, frozenset(), data.max_rules)
-
-    def sides(self, data: TrainingSet, condition: Condition) -> tuple["_Subset", "_Subset"]:
-        """Only the smaller side is counted. The other is what remains."""
-        yes, no = data.divide(condition, self.rows)
-        smaller = data.bins.histogram(min(yes, no, key=len), data.criterion.stats)
-        rest, tested = self.histogram - smaller, self.tested | {condition.feature}
-        for_yes, for_no = (smaller, rest) if len(yes) <= len(no) else (rest, smaller)
-        return _Subset(yes, for_yes, tested, self.most - 1), _Subset(no, for_no, tested, self.most - 1)
-
-
-def grow(data: TrainingSet, widths: Sequence[int], first: Sequence[Node] = ()) -> Frontier:
-    """Trees that try `widths[d]` splits at depth d, with one more level below.
-
-    With `first`, the root tries just the conditions of those nodes.
-    """
-    return _grow(data, _Subset.root(data), widths, first)
-
-
-def regrow(data: TrainingSet, tree: Tree, widths: Sequence[int]) -> Frontier:
-    """The best ways to cut a tree back, and to grow it afresh from any of its nodes."""
-
-    def visit(node: Tree, subset: _Subset) -> Frontier:
-        frontier = _grow(data, subset, widths)
-        if isinstance(node, Node) and subset.most > 1:
-            yes, no = subset.sides(data, node.condition)
-            _merge(frontier, node, data.price, [visit(node.yes, yes), visit(node.no, no)], subset.most)
-        return frontier
-
-    return visit(tree, _Subset.root(data))
+    def cost(self, tree: Tree, rows: Ints) -> float:
+        complexity = sum(node.complexity for node in nodes(tree) if isinstance(node, Node))
+        return (
+            float(losses(self.data, tree, rows).mean()) * len(self.data.rows) + self.data.price * complexity
+        )
 
 
-def _grow(data: TrainingSet, subset: _Subset, widths: Sequence[int], first: Sequence[Node] = ()) -> Frontier:
-    criterion, bins, histogram = data.criterion, data.bins, subset.histogram
-    total = histogram[:, : bins.offsets[1]].sum(axis=1)
-    frontier: Frontier = {1: (float(criterion.loss(total)), criterion.answer(total))}
-    if subset.most == 1 or frontier[1][0] < 1e-9:
-        return frontier
-    splits = bins.splits(histogram, criterion.rankings(bins.categories_of(histogram)))
-    right = total[:, None] - splits.left
-    penalties = data.penalties(splits, len(subset.rows), [subset.tested])
-    costs = criterion.loss(splits.left) + criterion.loss(right) + penalties
-    best = _most_central(costs)
-    if costs[best] < frontier[1][0] - 1e-9:
-        condition, left_passes = bins.condition(splits, best, histogram)
-        yes, no = (splits.left, right) if left_passes else (right, splits.left)
-        below_yes, below_no = criterion.answer(yes[:, best]), criterion.answer(no[:, best])
-        frontier[2] = (float(costs[best]), Node(condition, below_yes, below_no, splits.complexity[best]))
-    if not widths or subset.most == 2:
-        return frontier
-    impurity = criterion.impurity(splits.left) + criterion.impurity(right) + penalties
-    for node in first or [
-        Node(bins.condition(splits, at, histogram)[0], 0, 0, splits.complexity[at])
-        for at in _shortlist(bins, splits, impurity, total[0], widths[0])
-    ]:
-        below = [_grow(data, side, widths[1:]) for side in subset.sides(data, node.condition)]
-        _merge(frontier, node, data.price, below, subset.most)
-    return frontier
-
-
-def _most_central(costs: Floats) -> int:
-    """The cheapest split; in a run of equally cheap thresholds, the middle one."""
-    first = last = int(costs.argmin())
-    if costs[first] == np.inf:
-        return first
-    while last + 1 < len(costs) and costs[last + 1] == costs[first]:
-        last += 1
-    return (first + last) // 2
-
-
-def _shortlist(bins: Bins, splits: CandidateSplits, impurity: Floats, count: int, width: int) -> list[int]:
-    """The best split of each column in turn with the best of each fifth of a column, for variety."""
-    ranked = np.argsort(impurity, kind="stable")[: np.isfinite(impurity).sum()]
-    owners = bins.owner[splits.order[ranked]]
-    intervals = owners * 5 + (splits.left[0, ranked] / count * 5).astype(int)
-    by_column, by_interval = (np.sort(np.unique(key, return_index=True)[1]) for key in (owners, intervals))
-    chosen = dict.fromkeys([*by_column[: (2 * width + 2) // 3], *by_interval[:width]])
-    return [int(ranked[at]) for at in chosen][:width]
-
-
-def _merge(frontier: Frontier, node: Node, price: float, below: list[Frontier], most: int) -> None:
-    for yes_size, (yes_cost, yes) in below[0].items():
-        for no_size, (no_cost, no) in below[1].items():
-            size, cost = yes_size + no_size, yes_cost + no_cost + price * node.complexity
-            if size <= most and cost < frontier.get(size, frontier[1])[0] - 1e-9:
-                frontier[size] = (cost, Node(node.condition, yes, no, node.complexity))
+def _width(data: TrainingSet, effort: float) -> int:
+    """How many splits to try at each of two levels."""
+    bins, statistics = data.bins, data.criterion.stats.shape[1]
+    work = len(data.rows) * len(bins.columns) / 2 + _WORK_PER_BIN * len(bins.owner) * statistics
+    return round(sqrt(effort * np.clip(_MOST_WORK / work, _FEWEST_NODES, _MOST_NODES)) / 2)

@@ -132,10 +132,11 @@ class TableExplainer:
         labels: Any = None,
         fit_to: Literal["model", "labels"] = "model",
         every_class: bool = False,
+        form: Literal["tree", "list"] = "tree",
     ) -> "RuleSet":
         """A few if-then rules that mimic the model, with their fidelity on held-out reference rows.
 
-        `labels` are the true ones, one for each reference row.
+        `labels` are the true ones, one for each reference row. `form="list"` gives an ordered list.
         """
         from elsewise.tables.surrogate.fit import fit_rules
 
@@ -147,6 +148,7 @@ class TableExplainer:
             labels=labels,
             fit_to=fit_to,
             every_class=every_class,
+            form=form,
         )
 
     def outcome(self, threshold: float | None = None) -> Outcome:

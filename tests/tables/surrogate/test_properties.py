@@ -78,8 +78,8 @@ def with_edge_cases(data, rules):
         data,
         fresh.assign(**{n: fresh[n].mask(fresh.index % 3 == at % 3) for at, n in enumerate(gapped)}),
     ]
-    for split, _ in rules.splits():
-        name, cut = split.condition.feature, split.condition.low
+    for branch in rules.branches():
+        name, cut = branch.condition.feature, branch.condition.low
         if cut is not None and name in NUMBERS:
             parts.append(fresh.head(20).assign(**{name: cut}))
     return parts

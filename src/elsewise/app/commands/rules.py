@@ -15,7 +15,7 @@ from elsewise.rules.learner import check_size
 
 def rules_for_files(setup: Setup, options: RuleOptions, output: OutputOptions) -> bool:
     """Fit rules, print and write them. False if they fall short of the fidelity asked for."""
-    check_size(options.max_depth, options.max_rules)
+    check_size(1 if options.max_depth is None else options.max_depth, options.max_rules)
     least = options.min_fidelity
     if least is not None and not 0 <= least <= 1:
         raise ElsewiseError(f"--min-fidelity {least:g} is no share. Give one from 0 to 1, such as 0.9.")
@@ -35,7 +35,8 @@ def rules_for_files(setup: Setup, options: RuleOptions, output: OutputOptions) -
 
 
 def _fitted(setup: Setup, options: RuleOptions, model: Any) -> tuple[Explainer, RuleSet]:
-    size: dict[str, Any] = {"max_depth": options.max_depth, "max_rules": options.max_rules}
+    given = {"form": options.form, "max_depth": options.max_depth, "max_rules": options.max_rules}
+    size: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if images.are_images(setup.reference, model, setup.files):
         vision = images.build(setup, model, options.backbone, options.method)
         return vision, vision.rules(**size, evidence=options.evidence)

@@ -11,14 +11,18 @@ from elsewise.images.models.occlusion import measure_hiding
 from elsewise.images.regions.close_up import CloseUp
 from elsewise.images.state import FittedState
 from elsewise.results.concepts import Concept, ConceptEvidence
+from elsewise.results.conditions import Conjunction
 from elsewise.results.rules import RuleSet
 from elsewise.rules import illustrate, learn_rules
+from elsewise.rules.learner import Form
 
 _PICTURES, _EXAMPLES_PER_RULE = 6, 8
 _FEWEST_TRIALS, _USUAL_TRIALS, _MOST_TRIALS = 3, 12, 40
 
 
-def rules_of(state: FittedState, max_depth: int, max_rules: int | None, evidence: bool) -> RuleSet:
+def rules_of(
+    state: FittedState, max_depth: int, max_rules: int | None, evidence: bool, form: Form
+) -> RuleSet:
     """Without `evidence`, regions are neither sharpened nor hidden."""
     measured = state.measured
     labelled = any(label is not None for label in measured.labels)
@@ -30,6 +34,7 @@ def rules_of(state: FittedState, max_depth: int, max_rules: int | None, evidence
         classes=list(state.classifier.scores.classes),
         labels=measured.labels if labelled else None,
         fit_to="labels" if labelled and state.extractor.contours else "model",
+        form=form,
         max_depth=max_depth,
         max_rules=max_rules,
         names={concept.id: concept.name for concept in state.concepts},
@@ -61,9 +66,9 @@ class _Gatherer:
         """The same rules, with examples and with evidence for the concepts that they speak of."""
         measured = self._measured
 
-        def picture(row: int, subjects: tuple[str, ...]) -> bytes:
+        def picture(row: int, conditions: Conjunction) -> bytes:
             advance(1)
-            return self._look(row).draw(subjects)
+            return self._look(row).draw(tuple(dict.fromkeys(s for c in conditions for s in c.subjects)))
 
         with progress.step("Drawing examples", _EXAMPLES_PER_RULE * len(rules)) as advance:
             rules = illustrate(

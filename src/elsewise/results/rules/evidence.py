@@ -25,16 +25,22 @@ class RuleEvidence:
     accuracy: Share | None = None
     by_class: tuple[int, ...] = ()
     error: float | None = None
+    caught: Share | None = None
+    """Of the cases to which the model gives the rule's outcome, those that the rule covers."""
 
 
 @dataclass(frozen=True)
 class ClassEvidence:
-    """Of the cases that the model gives a class, those where the rules agree; and likewise for the truth."""
+    """Of the cases that the model gives a class, those where the rules agree; and likewise for the truth.
+
+    So `accuracy` is the rules' recall of the true cases, and `model_accuracy` is the model's.
+    """
 
     label: Label
     agreement: Share
     precision: Share
     accuracy: Share | None = None
+    model_accuracy: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -92,8 +98,8 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class SplitExamples:
-    """The cases that reach one split of the tree, on either side of it."""
+class BranchExamples:
+    """The cases that reach one test, on either side of it."""
 
     yes: tuple[Example, ...]
     no: tuple[Example, ...]
@@ -102,7 +108,7 @@ class SplitExamples:
 
 @dataclass(frozen=True)
 class Examples:
-    """`sides` follows the order of `RuleSet.splits`."""
+    """`sides` follows the order of `RuleSet.branches`."""
 
-    sides: tuple[SplitExamples, ...] = ()
+    sides: tuple[BranchExamples, ...] = ()
     disagreements: tuple[Example, ...] = ()

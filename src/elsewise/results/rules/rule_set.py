@@ -1,10 +1,10 @@
 """A few if-then rules that mimic a model, with the evidence for them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -14,40 +14,65 @@ from elsewise import store
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, as_bad_input, suggest
 from elsewise.frames import to_pandas
+from elsewise.results.audit.finding import Finding
 from elsewise.results.concepts import ConceptEvidence
-from elsewise.results.conditions import Column, Condition, Label, Measurement, read_columns
+from elsewise.results.conditions import (
+    Column,
+    Condition,
+    Conjunction,
+    Label,
+    Measurement,
+    merged,
+    read_columns,
+)
 from elsewise.results.jsonable import jsonable
 from elsewise.results.rules import sentences, sql
 from elsewise.results.rules.evidence import Examples, RuleEvidence, RuleSetEvidence
-from elsewise.results.rules.tree import Split, leaves_reached, walk
+from elsewise.results.rules.lines import Exclusion, Lines, in_full, lines_fired
+from elsewise.results.rules.tree import Split, paths, walk
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Rule:
-    """If all the conditions hold, the model's answer is taken to be `outcome`."""
+    """If all the conditions hold, the model's answer is taken to be `outcome`.
+
+    The `conditions` are complete by themselves. In a list they are the `line`, and then that no earlier
+    line holds.
+    """
 
     name: str
-    conditions: tuple[Condition, ...]
+    conditions: tuple[Condition | Exclusion, ...]
     outcome: Label
     evidence: RuleEvidence
+    line: Conjunction
+    """The conditions that are printed after the `keyword`."""
+    keyword: Literal["IF", "ELSE IF", "OTHERWISE", "ALWAYS"]
 
     def __str__(self) -> str:
-        outcome = sentences.outcome(self.outcome)
-        if not self.conditions:
-            return f"ALWAYS {outcome}"
-        return f"IF {sentences.premise(self)} THEN {outcome}"
+        premise = f" {sentences.premise(self.line)} THEN" if self.line else ""
+        return f"{self.keyword}{premise} {sentences.outcome(self.outcome)}"
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A test, put to the cases that meet `path` and fire no rule before the one at `first_rule`."""
+
+    condition: Condition
+    path: Conjunction
+    first_rule: int = 0
 
 
 @dataclass(frozen=True, repr=False)
 class RuleSet(Sequence[Rule]):
     """Rules of which every input fires exactly one. All figures are from held-out data."""
 
-    tree: Split | int
+    tree: Split | int | None
+    """None for a list, which has `lines`."""
     outcomes: tuple[Label, ...]
     measurements: tuple[Measurement, ...]
     classes: tuple[Label, ...] | None
@@ -59,14 +84,28 @@ class RuleSet(Sequence[Rule]):
     concepts: tuple[ConceptEvidence, ...] = ()
     examples: Examples = field(default=Examples(), compare=False)
     is_condensed: bool = False
+    lines: Lines = ()
+    shortcuts: tuple[Finding, ...] = ()
+    """They lead the text and the report, since faithful rules for a cheating model are no comfort."""
+    setting: Mapping[str, str] = field(default_factory=dict)
+    """What was explained, by heading: the model, the data and the cut-off."""
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        paths = {node: path for node, path in walk(self.tree) if isinstance(node, int)}
-        return tuple(
-            Rule(f"R{at + 1}", tuple(map(self.worded, paths[at])), outcome, self.rule_evidence[at])
-            for at, outcome in enumerate(self.outcomes)
+        return tuple(self._rule(at, line) for at, line in enumerate(self.lines or paths(self.tree or 0)))
+
+    def _rule(self, at: int, line: Conjunction) -> Rule:
+        earlier = self.lines[:at]
+        conditions = tuple(
+            self.worded(each) if isinstance(each, Condition) else Exclusion(self._worded(each.conditions))
+            for each in in_full(line, earlier)
         )
+        keyword: Any = ("ELSE IF" if line else "OTHERWISE") if earlier else ("IF" if line else "ALWAYS")
+        outcome, evidence = self.outcomes[at], self.rule_evidence[at]
+        return Rule(f"R{at + 1}", conditions, outcome, evidence, self._worded(merged(line)), keyword)
+
+    def _worded(self, conditions: Conjunction) -> Conjunction:
+        return tuple(map(self.worded, conditions))
 
     @overload
     def __getitem__(self, at: int) -> Rule: ...
@@ -101,22 +140,24 @@ class RuleSet(Sequence[Rule]):
         """The concepts that the rules speak of."""
         return tuple(dict.fromkeys(subject for each in self.measurements for subject in each.subjects))
 
-    def splits(self) -> Iterator[tuple[Split, tuple[Condition, ...]]]:
-        """Each split of the tree, parents first, with the conditions that lead to it."""
-        return ((node, path) for node, path in walk(self.tree) if isinstance(node, Split))
+    def branches(self) -> list[Branch]:
+        """Each split of a tree, parents first. For a list, the last test of each line."""
+        if self.tree is None:
+            return [Branch(line[-1], merged(line[:-1]), at) for at, line in enumerate(self.lines[:-1])]
+        return [Branch(node.condition, path) for node, path in walk(self.tree) if isinstance(node, Split)]
 
     def measurement(self, feature: str | int) -> Measurement:
         """The wording of one of the features that the rules test."""
         return next(each for each in self.measurements if each.feature == feature)
 
     def worded(self, condition: Condition) -> Condition:
-        """A condition of the tree, with its text under the current names."""
+        """A condition with its text under the current names."""
         return self.measurement(condition.feature).word(condition, self.names, self.is_condensed)
 
     def fired(self, rows: Any) -> Ints:
         """The position of the one rule that each row fires."""
         frame = to_pandas(rows, "rows")[0]
-        return leaves_reached(self.tree, read_columns(frame, self.measurements), len(frame))
+        return lines_fired([rule.line for rule in self], read_columns(frame, self.measurements), len(frame))
 
     def predict(self, rows: Any) -> Column:
         """The outcome of the rule that each row fires."""
@@ -142,18 +183,19 @@ class RuleSet(Sequence[Rule]):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each rule, with its evidence."""
-        return pd.DataFrame([sentences.record(rule) for rule in self]).dropna(axis="columns", how="all")
+        return pd.DataFrame(self._records()).dropna(axis="columns", how="all")
 
     def to_sql(self, dialect: sql.Dialect = "standard") -> str:
         """A CASE expression that gives what `predict` gives."""
         dates = [each.feature for each in self.measurements if each.dates]
-        return sql.case([(rule.conditions, rule.outcome) for rule in self], dates, dialect)
+        return sql.case([(rule.line, rule.outcome) for rule in self], dates, dialect)
 
     def to_json(self, path: store.AnyPath | None = None) -> str:
         """Everything but the example cases and pictures. `from_json` reads it back."""
         left_out: Any = {"examples": True, "concepts": {"__all__": {"pictures"}}}
+        left_out["shortcuts"] = {"__all__": {"cases", "examples"}}
         body = TypeAdapter(RuleSet).dump_python(self, mode="json", exclude=left_out)
-        rules = jsonable([sentences.record(rule) for rule in self])
+        rules = jsonable(self._records())
         summary = {"format": FORMAT, "verdict": str(self.verdict), "fidelity": self.fidelity, "rules": rules}
         return store.written(json.dumps(summary | body, indent=2, ensure_ascii=False), path)
 
@@ -161,8 +203,8 @@ class RuleSet(Sequence[Rule]):
     def from_json(text: str | bytes) -> "RuleSet":
         """The rules that `to_json` wrote."""
         with as_bad_input("This is not a rule set", "Pass the text that to_json() returned."):
-            if (record := json.loads(text))["format"] != FORMAT:
-                raise ElsewiseError(f"These rules are not in format {FORMAT}. Upgrade elsewise.")
+            if (record := json.loads(text))["format"] not in range(1, FORMAT + 1):
+                raise ElsewiseError(f"These rules are in a later format than {FORMAT}. Upgrade elsewise.")
             rules = TypeAdapter(RuleSet).validate_json(text)
             rules._check(record["rules"])
         return rules
@@ -179,12 +221,21 @@ class RuleSet(Sequence[Rule]):
 
         return rule_figures(self)
 
+    def _records(self) -> list[dict[str, Label | None]]:
+        return [sentences.record(rule, in_list=bool(self.lines)) for rule in self]
+
     def _check(self, records: list[dict[str, Any]]) -> None:
         """A person reads a file's sentences and a program follows its tree, so the two must not part."""
-        leaves = [node for node, _ in walk(self.tree) if isinstance(node, int)]
-        stated = [(record["conditions"], record["outcome"]) for record in records]
-        meant = [(sentences.premise(rule), rule.outcome) for rule in self]
-        if stated != meant or leaves != list(range(len(self))):
+        if self.tree is None:
+            whole = all(self.lines[:-1]) and self.lines[-1] == () and len(self.lines) == len(self)
+        else:
+            leaves = [node for node, _ in walk(self.tree) if isinstance(node, int)]
+            whole = leaves == list(range(len(self))) and not self.lines
+        stated, meant = (
+            [[record.get(key) for key in ("line", "conditions", "outcome")] for record in each]
+            for each in (records, self._records())
+        )
+        if stated != meant or not whole:
             raise ValueError("its sentences differ from its tree")
         if self.classes and {*self.outcomes, *(c.label for c in self.evidence.classes)} != set(self.classes):
             raise ValueError("it speaks of other classes than it lists")

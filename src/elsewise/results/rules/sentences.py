@@ -1,11 +1,12 @@
 """A rule set in sentences: the verdict, and a line for each rule."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from elsewise.errors import listed
 from elsewise.results.conditions import Label
-from elsewise.results.rules.evidence import Closeness
+from elsewise.results.rules.evidence import ClassEvidence, Closeness
 from elsewise.results.shares import percent
 
 if TYPE_CHECKING:
@@ -19,7 +20,10 @@ _HEADLINES: dict[Grade, str] = {
     "poor": "These rules fit the model poorly",
     "unproven": "These rules are unproven",
 }
+# With fewer cases, even a perfect score is within chance of one error in six.
 _FEWEST_CASES = 20
+# A class with under this many cases for each of the commonest is rare.
+_RARE = 0.25
 _WIDEST_ALIGNED = 80
 
 
@@ -80,37 +84,83 @@ def _judge_classes(rules: "RuleSet", cases: str) -> tuple[Grade, str]:
         caught = f"only {weakest.agreement}" if weakest.agreement.hits else "none"
         reason += f' They catch {caught} of what it calls "{weakest.label}".'
         grade = "rough" if grade == "good" else grade
+    if (scarce := _scarce_class(rules)) and (
+        grade == "good" or (grade == "rough" and len(evidence.classes) == 2)
+    ):
+        count = scarce.agreement.total
+        return "unproven", f'{reason} It calls only {count} of them "{scarce.label}": too few to judge by.'
     return grade, reason
 
 
+def _scarce_class(rules: "RuleSet") -> ClassEvidence | None:
+    """A class with a rule and only a handful of cases, unless the others together are proof enough."""
+    evidence = rules.evidence
+    assert evidence.baseline
+    ruled = [each for each in evidence.classes if each.label in rules.outcomes]
+    rarest = min(ruled, key=lambda each: each.agreement.total)
+    count, others = rarest.agreement.total, evidence.count - evidence.baseline.hits
+    is_scarce = others < _FEWEST_CASES or count < min(_FEWEST_CASES, _RARE * evidence.baseline.hits)
+    return rarest if is_scarce and evidence.count >= _FEWEST_CASES else None
+
+
 def describe(rules: "RuleSet") -> str:
-    """The verdict first, so that a poor fit cannot be overlooked."""
+    """Any shortcut and the verdict first, so that neither can be overlooked."""
     remarks = "\n".join([*_accuracy(rules), *_concepts(rules)])
-    parts = ["\n".join([str(rules.verdict), *rules.notes]), _listing(rules), remarks]
+    parts = [
+        *map(str, rules.shortcuts),
+        "\n".join([str(rules.verdict), *rules.notes]),
+        _listing(rules),
+        remarks,
+    ]
     return "\n\n".join(filter(None, parts))
 
 
 def _listing(rules: "RuleSet") -> str:
     """A line for each rule where they are short, and otherwise a line for each condition."""
-    indent = len(rules[-1].name) + 2
-    width = max(len(str(rule)) for rule in rules)
-    if width <= _WIDEST_ALIGNED:
-        return "\n".join(f"{r.name:<{indent}}{r!s:<{width}}   {support(r, rules.noun, 4)}" for r in rules)
-    margin = "\n" + " " * indent
-    return "\n\n".join(
-        f"{rule.name:<{indent}}IF   {f'{margin}AND  '.join(map(str, rule.conditions))}"
-        f"{margin}THEN {outcome(rule.outcome)}   ({support(rule, rules.noun)})"
-        for rule in rules
+    indent, margin = (
+        len(rules[-1].name) + 2,
+        max(len(rule.keyword) for rule in rules if rule.line or len(rules) < 2),
     )
+    texts = list(map(str, rules))
+    if rules.lines:
+        premises = [f"{rule.keyword:<{margin}} {premise(rule.line)}" for rule in rules]
+        texts = [
+            f"{text:<{max(map(len, premises))}} {'THEN' * bool(rule.line):<4} {outcome(rule.outcome)}"
+            for text, rule in zip(premises, rules, strict=True)
+        ]
+    if (width := max(map(len, texts))) <= _WIDEST_ALIGNED:
+        return "\n".join(
+            f"{rule.name:<{indent}}{text:<{width}}   {support(rule, rules, 4)}"
+            for rule, text in zip(rules, texts, strict=True)
+        )
+
+    def block(rule: "Rule") -> str:
+        lines = [f"{word:<{max(margin, 4)}} {text}" for word, text in clauses(rule)]
+        return f"{rule.name:<{indent}}" + ("\n" + " " * indent).join(lines) + f"   ({support(rule, rules)})"
+
+    return "\n\n".join(map(block, rules))
 
 
-def support(rule: "Rule", noun: str, width: int = 0) -> str:
+def clauses(rule: "Rule") -> list[tuple[str, str]]:
+    """A rule as keywords, each with the words that follow it. The last is the outcome."""
+    conditions = [("AND" if at else rule.keyword, str(each)) for at, each in enumerate(rule.line)]
+    return [*conditions, ("THEN" if rule.line else rule.keyword, outcome(rule.outcome))]
+
+
+def support(rule: "Rule", rules: "RuleSet", width: int = 0) -> str:
     """How much of the held-out data a rule covers, and how well."""
     evidence = rule.evidence
     if not evidence.coverage.hits:
-        return f"no held-out {noun}"
+        return f"no held-out {rules.noun}"
     fit = f"agrees {evidence.agreement}" if evidence.error is None else f"off by {amount(evidence.error)}"
-    return f"{evidence.coverage!s:>{width}} of {noun}, {fit}"
+    caught = f", catches {evidence.caught} of {rule.outcome}" if gives_rare_class(rule, rules) else ""
+    return f"{evidence.coverage!s:>{width}} of {rules.noun}, {fit}{caught}"
+
+
+def gives_rare_class(rule: "Rule", rules: "RuleSet") -> bool:
+    """Then the rule's share of all cases says little, and its share of that class is told too."""
+    caught, baseline = rule.evidence.caught, rules.evidence.baseline
+    return bool(caught and baseline and 0 < caught.total < _RARE * baseline.hits)
 
 
 def _concepts(rules: "RuleSet") -> list[str]:
@@ -131,21 +181,21 @@ def _accuracy(rules: "RuleSet") -> list[str]:
     ]
 
 
-def premise(rule: "Rule") -> str:
-    """What follows IF."""
-    return " AND ".join(map(str, rule.conditions))
+def premise(conditions: Iterable[object]) -> str:
+    return " AND ".join(map(str, conditions))
 
 
-def record(rule: "Rule") -> dict[str, Label | None]:
+def record(rule: "Rule", in_list: bool) -> dict[str, Label | None]:
     """One rule as a row of plain values."""
     evidence = rule.evidence
     row: dict[str, Label | None] = {
         "rule": rule.name,
-        "conditions": premise(rule),
+        **({"line": f"{rule.keyword} {premise(rule.line)}".strip()} if in_list else {}),
+        "conditions": premise(rule.conditions),
         "outcome": rule.outcome,
         "cases": evidence.coverage.hits,
     }
-    shares = {"coverage": evidence.coverage, "agreement": evidence.agreement, "accuracy": evidence.accuracy}
+    shares = {name: getattr(evidence, name) for name in ("coverage", "agreement", "accuracy", "caught")}
     for name, share in shares.items():
         figures = (share.value, *share.interval) if share and share.total else (None, None, None)
         row |= dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))

@@ -13,7 +13,7 @@ Dialect: TypeAlias = Literal["standard", "mysql"]
 def case(
     rules: Sequence[tuple[Sequence[Condition], Label]], dates: Collection[str | int], dialect: Dialect
 ) -> str:
-    """One WHEN for each rule. NULL is the missing value."""
+    """One WHEN for each rule, and ELSE for the last line of a list. NULL is the missing value."""
     if dialect not in get_args(Dialect):
         raise ElsewiseError(f"There is no SQL dialect {dialect!r}. {suggest(dialect, get_args(Dialect))}")
     lines = [
@@ -21,6 +21,8 @@ def case(
         f" THEN {_literal(outcome, dialect)}"
         for conditions, outcome in rules
     ]
+    if len(rules) > 1 and not rules[-1][0]:
+        lines[-1] = f"  ELSE {_literal(rules[-1][1], dialect)}"
     return "\n".join(["CASE", *lines, "END"])
 
 

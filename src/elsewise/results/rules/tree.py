@@ -1,12 +1,9 @@
 """The tree behind a rule set. It is why every input fires exactly one rule."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from elsewise.arrays import Bools, Ints
-from elsewise.results.conditions import Column, Condition
+from elsewise.results.conditions import Condition, Conjunction, merged
 
 
 @dataclass(frozen=True)
@@ -18,34 +15,14 @@ class Split:
     no: "Split | int"
 
 
-Path = tuple[Condition, ...]
-
-
-def walk(node: Split | int, path: Path = ()) -> Iterator[tuple[Split | int, Path]]:
+def walk(node: Split | int, path: Conjunction = ()) -> Iterator[tuple[Split | int, Conjunction]]:
     """Every node, parents first, with the merged conditions that lead to it."""
     yield node, path
     if isinstance(node, Split):
-        yield from walk(node.yes, _extended(path, node.condition))
-        yield from walk(node.no, _extended(path, node.condition.opposite()))
+        yield from walk(node.yes, merged((*path, node.condition)))
+        yield from walk(node.no, merged((*path, node.condition.opposite())))
 
 
-def passing(path: Path, columns: Mapping[str | int, Column], count: int) -> Bools:
-    """The rows that meet every condition."""
-    passed = np.ones(count, dtype=bool)
-    for condition in path:
-        passed &= condition.holds(columns[condition.feature])
-    return passed
-
-
-def leaves_reached(node: Split | int, columns: Mapping[str | int, Column], count: int) -> Ints:
-    """The leaf at which each row ends."""
-    if isinstance(node, int):
-        return np.full(count, node)
-    passed = node.condition.holds(columns[node.condition.feature])
-    return np.where(passed, leaves_reached(node.yes, columns, count), leaves_reached(node.no, columns, count))
-
-
-def _extended(path: Path, condition: Condition) -> Path:
-    if all(earlier.feature != condition.feature for earlier in path):
-        return (*path, condition)
-    return tuple(old.both(condition) if old.feature == condition.feature else old for old in path)
+def paths(tree: Split | int) -> list[Conjunction]:
+    """The conditions that lead to each leaf, in the order of the rules."""
+    return [path for node, path in walk(tree) if isinstance(node, int)]

@@ -11,7 +11,7 @@ from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, listed
 from elsewise.results.rules import RuleSet
 from elsewise.rules import Partition, illustrate, learn_rules
-from elsewise.rules.learner import check_size
+from elsewise.rules.learner import Form, check_size
 from elsewise.tables.data.features import Feature
 from elsewise.tables.fitted import FittedTable
 from elsewise.tables.surrogate.columns import measurements_of
@@ -34,6 +34,7 @@ def fit_rules(
     labels: Any,
     fit_to: Literal["model", "labels"],
     every_class: bool,
+    form: Form,
 ) -> RuleSet:
     """Rules that mimic the model on the reference rows. `labels` are the true ones, one for each such row."""
     check_size(max_depth, max_rules)
@@ -73,6 +74,7 @@ def fit_rules(
         classes=outcome.classes,
         labels=truth,
         fit_to=fit_to,
+        form=form,
         max_depth=max_depth,
         max_rules=max_rules,
         every_class=every_class,

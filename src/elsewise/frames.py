@@ -12,7 +12,10 @@ import pyarrow as pa
 
 from elsewise.errors import ElsewiseError, listed
 
-Library: TypeAlias = Literal["pandas", "numpy", "pyarrow", "polars"]
+Library: TypeAlias = Literal["pandas", "numpy", "pyarrow", "polars", "sparse"]
+
+# A sparse matrix is dense in here, where each cell takes eight bytes several times over.
+_MOST_SPARSE_CELLS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,22 @@ class Container:
     library: Library
     types: Any = None
 
+    @property
+    def is_nameless(self) -> bool:
+        return self.library in ("numpy", "sparse")
+
     def restore(self, frame: pd.DataFrame) -> Any:
         if self.library == "pandas":
             return frame
         if self.library == "numpy":
-            return frame.to_numpy(dtype=self.types)
+            return _as_array(frame, self.types)
+        if self.library == "sparse":
+            form, dtype = self.types
+            return getattr(import_module("scipy.sparse"), form)(_as_array(frame, dtype))
         columns = {name: pa.array(column, from_pandas=True) for name, column in frame.items()}
         if self.library == "pyarrow":
             fields = [self.types.field(name) for name in columns]
-            fields = [field.with_type(_fitting(field.type, columns[field.name].type)) for field in fields]
+            fields = [field.with_type(_fitting(field.type, columns[field.name])) for field in fields]
             return pa.table(columns).cast(pa.schema(fields, self.types.metadata))
         table = nw.from_arrow(pa.table(columns), backend=import_module(self.library))
         # Arrow carries every Polars type across except these two, which it sees as one.
@@ -42,10 +52,27 @@ class Container:
         return (table.with_columns(casts) if casts else table).to_native()
 
 
-def _fitting(declared: pa.DataType, actual: pa.DataType) -> pa.DataType:
-    """The declared type, unless it cannot hold the values: 2.5 stays 2.5 in a column of whole numbers."""
-    widened = pa.types.is_integer(declared) and pa.types.is_floating(actual)
-    return actual if widened or pa.types.is_null(declared) else declared
+def _as_array(frame: pd.DataFrame, dtype: Any) -> np.ndarray:
+    """In that type, unless it cannot hold the values: 2.5 stays 2.5 beside a reference of whole numbers."""
+    if np.dtype(dtype).kind not in "biuf" or (frame.dtypes == dtype).all():
+        return np.asarray(frame.to_numpy(dtype=dtype))
+    wide = frame.to_numpy(float, na_value=np.nan)
+    with np.errstate(all="ignore"):
+        return np.asarray(
+            wide.astype(dtype) if np.array_equal(wide.astype(dtype), wide, equal_nan=True) else wide
+        )
+
+
+def _fitting(declared: pa.DataType, values: pa.Array) -> pa.DataType:
+    """The same for Arrow."""
+    if declared == values.type or pa.types.is_null(declared):
+        return values.type
+    if pa.types.is_dictionary(declared) or pa.types.is_null(values.type):
+        return declared
+    try:
+        return declared if values.cast(declared).cast(values.type).equals(values) else values.type
+    except pa.ArrowException:
+        return values.type
 
 
 def to_pandas(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
@@ -77,6 +104,8 @@ def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
         # Text of fixed width would cut a longer value short.
         dtype = object if table.dtype.kind == "U" else table.dtype
         return pd.DataFrame(np.atleast_2d(table)).infer_objects(), Container("numpy", dtype)
+    if type(table).__module__.startswith("scipy.sparse"):
+        return _from_sparse(table, role), Container("sparse", (type(table).__name__, table.dtype))
     if isinstance(table, pa.Table):
         return _from_arrow(table), Container("pyarrow", table.schema)
     if nw.dependencies.is_polars_dataframe(table):
@@ -88,6 +117,20 @@ def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
     raise ElsewiseError(
         f"The {role} are a {type(table).__name__}. Give a pandas, Polars or Arrow table, or a NumPy array."
     )
+
+
+def _from_sparse(matrix: Any, role: str) -> pd.DataFrame:
+    if np.prod(matrix.shape) > _MOST_SPARSE_CELLS:
+        raise ElsewiseError(
+            f"The {role} have the shape {matrix.shape}, and a sparse matrix may have {_MOST_SPARSE_CELLS:,} "
+            "cells. Give fewer rows."
+        )
+    if matrix.count_nonzero() < matrix.tocsr().nnz:
+        raise ElsewiseError(
+            f"The {role} store some zeros and leave out others, which XGBoost tells apart. Call "
+            ".eliminate_zeros(), or give a dense table with NaN for what is missing."
+        )
+    return pd.DataFrame(np.atleast_2d(matrix.toarray()))
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:

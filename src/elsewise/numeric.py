@@ -49,6 +49,12 @@ def roundest(low: Any, high: Any) -> Floats:
     return np.where(np.isnan(found), low, found)
 
 
+def rounded_to(values: Any, step: Floats, rounding: Any = np.round) -> Floats:
+    """Each value as a multiple of its step, which is a power of ten."""
+    exponent = np.round(np.log10(step))
+    return _shifted(rounding(np.round(_shifted(values, -exponent), 6)), exponent)
+
+
 def _shifted(whole: Floats, exponent: Floats) -> Floats:
     """Dividing whole numbers gives the float that the printed decimal stands for."""
     return np.where(exponent < 0, whole / 10**-exponent, whole * 10**exponent)

@@ -42,10 +42,13 @@ class Outcome:
     probabilities: bool = True
     own_cutoff: float | None = None
     """Where a model that brings its own cut-off changes its decision."""
+    graded: bool = True
+    """False for a model that gives only labels, whose scores are then 0 or 1."""
 
     def __post_init__(self) -> None:
         if self.threshold is None:
             return
+        self.require_scores(Argument.given("threshold", self.threshold))
         if not self.binary:
             raise ElsewiseError(
                 Argument.given("threshold", self.threshold),
@@ -54,6 +57,16 @@ class Outcome:
         if not _is_number(self.threshold) or (self.probabilities and not 0 <= self.threshold <= 1):
             raise ElsewiseError(
                 Argument.given("threshold", self.threshold), " is no probability. Give one from 0 to 1."
+            )
+
+    def require_scores(self, needed_by: Argument) -> None:
+        if not self.graded:
+            raise ElsewiseError(
+                needed_by,
+                " needs scores, and the model gives only labels. Leave it out, or give its probabilities "
+                "(if these are, say ",
+                Argument.given("output", "probabilities"),
+                ").",
             )
 
     @property
@@ -114,6 +127,8 @@ class Goal:
     def of(cls, outcome: Outcome, target: Any = None, margin: float = 0.0) -> "Goal":
         if not _is_number(margin) or margin < 0:
             raise ElsewiseError(Argument.given("margin", margin), " must be a number, 0 or more.")
+        if margin:
+            outcome.require_scores(Argument.given("margin", margin))
         if is_range(target):
             return cls(outcome, margin=margin)._within(*_ends(target))
         if outcome.classes is None:
@@ -124,6 +139,15 @@ class Goal:
 
     def _within(self, low: float, high: float) -> "Goal":
         classes = self.outcome.classes
+        if self.outcome.binary and self.outcome.probabilities and not (0 < low <= 1 or 0 <= high < 1):
+            raise ElsewiseError(
+                f"The model is read as giving a probability, so the range {low:g} to {high:g} asks "
+                "nothing of it. Name a class as the ",
+                Argument("target"),
+                " or, if it gives an amount, say ",
+                Argument.given("output", "amount"),
+                ".",
+            )
         if classes is None or self.outcome.binary:
             return replace(self, span=(low, high))
         wanted = tuple(i for i, name in enumerate(classes) if _is_number(name) and low <= name <= high)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal
+from math import floor, isfinite, log10
 from numbers import Real
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from elsewise.errors import suggest
 
 _SLOT = re.compile(r"\{(\w+)\}")
+# Nobody reads more digits than these, or counts the zeros of numbers beyond these sizes.
+_MOST_DIGITS, _SMALLEST_PLAIN, _LARGEST_PLAIN = 12, 1e-9, 1e15
 
 
 def fill(template: str, **values: object) -> str:
@@ -77,10 +80,15 @@ class Wording(BaseModel):
     def score(self, score: float, cutoffs: tuple[float, ...] = ()) -> str:
         """A score in few digits, but enough to show which side of a cut-off it is on."""
         decimals = max(2 - int(np.floor(np.log10(abs(score)))) - (abs(score) < 1), 0) if score else 2
+        most = decimals + _MOST_DIGITS
         for cutoff in cutoffs:
-            while decimals < 20 and np.sign(round(score, decimals) - cutoff) != np.sign(score - cutoff):
+            while decimals < most and np.sign(round(score, decimals) - cutoff) != np.sign(score - cutoff):
                 decimals += 1
-        return self.marked(f"{score:,.{decimals}f}" if decimals <= 20 else repr(score))
+        if score and not _SMALLEST_PLAIN <= abs(score) < _LARGEST_PLAIN:
+            return self.marked(
+                f"{score:.{max(decimals + floor(log10(abs(score))), 2) if abs(score) < 1 else 3}e}"
+            )
+        return self.marked(f"{score:,.{decimals}f}")
 
 
 class Term(BaseModel):
@@ -116,17 +124,24 @@ class Style:
     unit: str = "{}"
     format: str | None = None
     decimals: int | None = None
+    significant: int | None = None
+    """A small number gets more decimals, to have this many digits."""
     grouped: bool = True
     """Whether numbers get a thousands mark. Years do not."""
     terms: tuple[Term, ...] = ()
 
-    def say(self, value: Any, *, exact: bool = False) -> str:
+    def say(self, value: Any, *, extra: int = 0) -> str:
         if value is None:
             return self.wording.missing
-        text = self._plain(value, exact)
+        text = self._plain(value, extra)
         if term := self._term(value):
             return fill(term.say, value=text, size=text.replace("-", "", 1))
         return text
+
+    def say_beside(self, value: Any, other: Any) -> str:
+        """The value, with as many more decimals as it takes to tell it from the other."""
+        texts = (self.say(value, extra=extra) for extra in range(_MOST_DIGITS))
+        return next((text for text in texts if text != self.say(other)), self.say(value))
 
     def say_range(self, new: Any, low: Any, high: Any, open_end: str | None) -> str:
         """The new value with how far it holds. A term speaks for itself."""
@@ -139,16 +154,26 @@ class Style:
     def _term(self, value: Any) -> Term | None:
         return next((term for term in self.terms if term.covers(value)), None)
 
-    def _plain(self, value: Any, exact: bool = False) -> str:
+    def _plain(self, value: Any, extra: int = 0) -> str:
         if isinstance(value, datetime) and value.time() == time():
             return value.date().isoformat()
         if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
             return str(value)
-        return self.unit.replace("{}", self.wording.marked(self._digits(value, exact)))
+        return self.unit.replace("{}", self.wording.marked(self._digits(value, extra)))
 
-    def _digits(self, value: float | Decimal, exact: bool) -> str:
-        if self.format and not exact:
+    def _digits(self, value: float | Decimal, extra: int) -> str:
+        if self.format and not extra:
             return format(value, self.format)
-        rounded: Any = value if exact or self.decimals is None else round(value, self.decimals)
-        digits = format(Decimal(str(rounded + 0)), ",f" if self.grouped else "f")
-        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+        if self.format and self.format.endswith("%"):
+            return format(value, f".{int(self.format[-2]) + extra}%")
+        if isinstance(value, float) and isfinite(value) and value:
+            size = floor(log10(abs(value))) + 1
+            decimals = _MOST_DIGITS if self.decimals is None else self.decimals
+            if self.significant or not round(value, decimals):
+                decimals = max(decimals, (self.significant or 2) - size)
+            digits = min(decimals + extra + size, _MOST_DIGITS + extra if value % 1 or size > 15 else 15)
+            if not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
+                return np.format_float_scientific(value, max(digits - 1, 0), trim="-")
+            value = round(value, digits - size)
+        text = format(Decimal(str(value + 0)), ",f" if self.grouped else "f")
+        return text.rstrip("0").rstrip(".") if "." in text else text

@@ -3,7 +3,7 @@
 Elitism comes from the population keeping every member: a child has to beat the best to replace it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,9 @@ _MISS_COST = 0.01
 _MOST_RESCUE = 4
 # A tenth of the children bisect the best answer.
 _CHILDREN_PER_POINT = 10
+# Keeping a first look at each of more features would take gigabytes. They are looked at in slices, and
+# a few times as many as get a close look are kept.
+_WIDEST, _SLICE_GENES, _SCREENED = 1_000, 8_000_000, 4
 
 
 @dataclass(frozen=True)
@@ -66,12 +69,30 @@ def search(problem: Problem, budget: Budget) -> SearchResult:
     """For each row, the cheapest valid candidate that the budget allows finding, made minimal."""
     population, moves = Population(problem), problem.space.moves()
     if len(moves.feature):
-        _evolve(population, moves, budget)
+        _evolve(population, _screened(problem, moves, budget), budget)
     proven = exhaust(population, budget.exhaust) if budget.exhaust else np.zeros(len(population.rows), bool)
+    least = population.members.loss[population.best()]
     answers = minimal(population, _line_points(budget))
+    proven &= population.members.loss[answers] <= least
     return SearchResult(
         population, np.where(population.is_bred(answers), answers, _nearest(population)), proven
     )
+
+
+def _screened(problem: Problem, moves: Moves, budget: Budget) -> Moves:
+    """In a very wide space, only the moves of the features that move the score most for their cost."""
+    count, width = problem.space.origin.shape
+    if width <= max(_WIDEST, _SCREENED * budget.focus):
+        return moves
+    row, move = np.nonzero(~np.isnan(moves.value) & (moves.generation == 0))
+    effect = np.zeros((count, width))
+    for part in np.array_split(np.arange(len(row)), len(row) * width // _SLICE_GENES + 1):
+        owner, feature = row[part], moves.feature[move[part]]
+        tried = problem.space.repair(Candidates.single(owner, feature, moves.value[owner, move[part]], width))
+        gain = np.nan_to_num(np.abs(problem.fitness(tried).slack - problem.own.slack[owner]))
+        np.maximum.at(effect, (owner, feature), gain / np.maximum(np.add(*problem.cost.parts(tried)), 1e-12))
+    kept = (-effect).argsort(axis=1, kind="stable").argsort(axis=1) < _SCREENED * budget.focus
+    return replace(moves, value=np.where(kept[:, moves.feature], moves.value, np.nan))
 
 
 def _evolve(population: Population, moves: Moves, budget: Budget) -> None:

@@ -11,6 +11,7 @@ from elsewise.arrays import Floats
 from elsewise.errors import Argument, ElsewiseError
 from elsewise.frames import Container, to_pandas
 from elsewise.outcome import Goal, Outcome
+from elsewise.readout import OutputChoice
 from elsewise.results.explanation import Explanation
 from elsewise.results.explanations import Explanations
 from elsewise.search.candidates import Candidates
@@ -22,7 +23,7 @@ from elsewise.tables.counterfactuals.objectives import Similarity, objective_of
 from elsewise.tables.counterfactuals.query import Query
 from elsewise.tables.data.decoding import Decoder, written_back
 from elsewise.tables.data.schema import Schema
-from elsewise.tables.fitted import FittedTable, fit
+from elsewise.tables.fitted import FittedTable, Settings, fit
 from elsewise.tables.persistence import read, save
 from elsewise.tables.policy import Policy
 from elsewise.workers import mapped
@@ -36,7 +37,9 @@ class TableExplainer:
 
     `model` is a fitted estimator or pipeline, a booster, an ONNX session, a torch module, or a function
     from a table to scores. `data` is reference rows without the label, in the form that the model takes.
-    `classes` names a function's columns, or the two sides of its one score.
+    `classes` names a function's columns, or the two sides of its one score. `threshold` is the probability
+    from which the second of two classes holds. `output` picks one of several outputs by its place or name,
+    or says what it is: "probabilities", "logits" or "amount".
     """
 
     def __init__(
@@ -47,12 +50,15 @@ class TableExplainer:
         policy: Policy | None = None,
         seed: int = 0,
         classes: Sequence[Any] | None = None,
+        threshold: float | None = None,
+        output: OutputChoice = None,
     ) -> None:
         if not isinstance(policy, Policy | None):
             raise ElsewiseError(f"policy={policy!r} is no Policy. Use Policy(...) or Policy.load(path).")
         if not hasattr(seed, "__index__") or not 0 <= seed < 2**63:
             raise ElsewiseError(Argument.given("seed", seed), " must be a whole number, 0 or more.")
-        self._fitted = fit(model, data, policy or Policy(), int(seed), classes)
+        named = None if classes is None else tuple(np.asarray(classes, object).tolist())
+        self._fitted = fit(model, data, Settings(policy or Policy(), int(seed), named, threshold, output))
         self._last: Query | None = None
         # A policy that does not fit the data should fail here, not at the first row.
         Constraints(self.schema, self.policy, self.schema.dtypes)
@@ -69,6 +75,11 @@ class TableExplainer:
     @property
     def seed(self) -> int:
         return self._fitted.seed
+
+    @property
+    def threshold(self) -> float | None:
+        """The cut-off that was given, which `explain`, `rules` and `audit` use and `save` keeps."""
+        return self._fitted.settings.threshold
 
     @property
     def data(self) -> pd.DataFrame:
@@ -105,7 +116,7 @@ class TableExplainer:
         """
         given, kind = to_pandas(rows, "rows")
         columns, aligned = self._matched(given, kind)
-        goal = Goal.of(self._fitted.model.outcome(threshold, target), target, margin)
+        goal = Goal.of(self._fitted.outcome(threshold, target), target, margin)
         settings = goal, Budget.of(effort), objective_of(objective), count, why, tuple(aligned.dtypes)
         query = Query(self._fitted, *settings)
         # The same query keeps what it worked out, which is most of the time for a single row.
@@ -153,15 +164,15 @@ class TableExplainer:
 
     def outcome(self, threshold: float | None = None) -> Outcome:
         """The model's classes and cut-off. It has no classes if it gives a plain score."""
-        return self._fitted.model.outcome(threshold)
+        return self._fitted.outcome(threshold)
 
     def save(self, folder: AnyPath) -> None:
         """Write the policy, the seed and the reference rows. Open it with `load(folder, model=...)`."""
         save(self._fitted, folder)
 
     def _matched(self, rows: pd.DataFrame, kind: Container) -> tuple[list[Hashable], pd.DataFrame]:
-        nameless = kind.library == "numpy" or (
-            self._fitted.model.container.library == "numpy" and 0 not in rows.columns
+        nameless = kind.is_nameless or (
+            self._fitted.model.caller.container.is_nameless and 0 not in rows.columns
         )
         columns = self.schema.named(rows, by_position=nameless)
         if not rows.columns.equals(self.data.columns):

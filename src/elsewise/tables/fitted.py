@@ -1,6 +1,6 @@
 """Everything that is learned once from the model and the reference rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,8 @@ import pandas as pd
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, listed
 from elsewise.frames import to_pandas
+from elsewise.outcome import Outcome
+from elsewise.readout import OutputChoice
 from elsewise.results.explanations import Distribution
 from elsewise.tables.data.derived import Derived, derived_columns
 from elsewise.tables.data.distributions import distribution
@@ -19,13 +21,26 @@ from elsewise.tables.data.pairs import Pairs
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.models.adapters import adapt
 from elsewise.tables.models.fast_path import FastPath, fast_path_through
-from elsewise.tables.models.inputs import columns_of, encoded_by
+from elsewise.tables.models.inputs import encoded_by, model_columns
 from elsewise.tables.models.model import Model
+from elsewise.tables.models.probing import probe
 from elsewise.tables.policy import Policy
 
 MOST_ROWS = 100_000
 MOST_COLUMNS = 5_000
-_SCORED_ROWS = 5_000
+# The sample that shows how the model behaves. A wide table's is smaller, to bound the memory.
+_SCORED_ROWS, _SCORED_CELLS = 5_000, 2_500_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords of an explainer."""
+
+    policy: Policy
+    seed: int
+    classes: tuple[Any, ...] | None
+    threshold: float | None
+    output: OutputChoice
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +54,23 @@ class FittedTable:
     """Their places among the `row_count` rows that were given."""
     row_count: int
     schema: Schema
-    policy: Policy
-    seed: int
-    classes: tuple[Any, ...] | None
-    """As the user named them."""
+    settings: Settings
     derived: tuple[Derived, ...]
     pairs: Pairs | None
     neighbours: Neighbours
     fast_path: FastPath | None
+
+    @property
+    def policy(self) -> Policy:
+        return self.settings.policy
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+    def outcome(self, threshold: float | None = None, target: Any = (None, None)) -> Outcome:
+        """How the model is read, at the explainer's cut-off unless another is given."""
+        return self.model.outcome(self.settings.threshold if threshold is None else threshold, target)
 
     @cached_property
     def distributions(self) -> dict[Hashable, Distribution]:
@@ -58,29 +82,41 @@ class FittedTable:
         }
 
 
-def fit(model: Any, table: Any, policy: Policy, seed: int, classes: Sequence[Any] | None) -> FittedTable:
+@dataclass(frozen=True)
+class SavedRows:
+    """Reference rows from a save, which holds only the model's columns. Its policy may name `unused` ones."""
+
+    table: Any
+    unused: tuple[str, ...]
+
+
+def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
+    table, unused = (table.table, table.unused) if isinstance(table, SavedRows) else (table, ())
     given, container = to_pandas(table, "reference data")
     _check_size(given)
-    adapter, kept = adapt(model), kept_rows(len(given), seed)
-    columns = _model_columns(model, given)
+    adapter, policy, seed = adapt(model), settings.policy, settings.seed
+    columns, kept = model_columns(model, list(given.columns)), kept_rows(len(given), seed)
     data = given[columns].take(kept).reset_index(drop=True)
-    encoded = {columns[c] if isinstance(c, int) and c not in columns else c for c in encoded_by(model)}
-    schema = Schema.infer(data, policy, encoded, given.columns.difference(columns, sort=False))
+    unused = (*unused, *given.columns.difference(columns, sort=False))
+    schema = Schema.infer(data, policy, encoded_by(model, data), unused)
     if not schema.searched:
         raise ElsewiseError(f"None of the columns {listed(columns)} holds numbers or categories to change.")
     derived = derived_columns(data.head(_SCORED_ROWS), policy)
-    scored = Model(adapter, container, data.take(_drawn(len(data), _SCORED_ROWS, seed)), classes)
+    sample = data.take(_drawn(len(data), min(_SCORED_ROWS, _SCORED_CELLS // len(columns)), seed))
+    scored = probe(adapter, container, schema, sample, settings.classes, settings.output)
+    # A cut-off that does not suit the model should fail here, not at the first row.
+    scored.outcome(settings.threshold)
     positions = schema.positions(data)
-    direct = adapter.halves if not (derived or policy.allow_missing) else None
+    direct = (
+        scored.adapter.halves if scored.follows_scores and not (derived or policy.allow_missing) else None
+    )
     return FittedTable(
         model=scored,
         data=data,
         kept=kept,
         row_count=len(given),
         schema=schema,
-        policy=policy,
-        seed=seed,
-        classes=None if classes is None else tuple(classes),
+        settings=settings,
         derived=derived,
         pairs=Pairs(schema.searched, positions) if policy.plausible else None,
         neighbours=Neighbours(schema.searched, positions[scored.sample.index]),
@@ -101,16 +137,6 @@ def _check_size(data: pd.DataFrame) -> None:
         )
     if len(data.columns) > MOST_COLUMNS:
         raise ElsewiseError(f"The data has {len(data.columns):,} columns, and the limit is {MOST_COLUMNS:,}.")
-
-
-def _model_columns(model: Any, data: pd.DataFrame) -> list[Hashable]:
-    """The columns that the model was fitted on, in its order, if it says and the data has them."""
-    # LightGBM writes a space in a name as an underscore.
-    known = {str(name).replace(" ", "_"): name for name in data.columns} | {
-        str(name): name for name in data.columns
-    }
-    wanted = [str(name) for name in columns_of(model) or ()]
-    return [known[name] for name in wanted] if wanted and set(wanted) <= set(known) else list(data.columns)
 
 
 def _drawn(count: int, most: int, seed: int) -> Ints:

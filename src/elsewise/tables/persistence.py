@@ -3,18 +3,19 @@
 import json
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, StringConstraints
 
 from elsewise import store
 from elsewise.errors import ElsewiseError, as_bad_input, listed, require
 from elsewise.frames import Container, Library, to_pandas
+from elsewise.readout import parse_choice
 from elsewise.tables.data.tagged_json import tagged, untagged
-from elsewise.tables.fitted import FittedTable
+from elsewise.tables.fitted import FittedTable, SavedRows
 from elsewise.tables.policy import Policy
 
 
@@ -33,9 +34,12 @@ _Storage: TypeAlias = Literal["json", "arrow", "pandas"] | _Codes
 class _Settings(BaseModel):
     seed: int
     classes: list[Any] | None
+    threshold: float | None = None
+    output: list[int | str] = []
     policy: dict[str, Any]
     library: Library
     numpy_dtype: str | None
+    sparse_form: Annotated[str, StringConstraints(pattern=r"^[a-z]{3}_(matrix|array)$")] | None = None
     columns: list[Any]
     storage: list[_Storage]
 
@@ -59,18 +63,24 @@ def read(saved: store.Saved, policy: Policy | None) -> tuple[Any, dict[str, Any]
     derived = settings.policy.get("derived", {})
     if policy is None and (functions := [name for name in derived if derived[name] == "function"]):
         raise ElsewiseError(f"The functions for {listed(functions)} were not saved. Pass policy= to load.")
-    policy = policy or Policy(**settings.policy)
-    return data, {"policy": policy, "seed": settings.seed, "classes": settings.classes}
+    # The saved policy was checked against all columns, some of which the model may have ignored.
+    unused = () if policy else tuple(name for _, name in Policy(**settings.policy).mentions())
+    keywords = settings.model_dump(include={"seed", "classes", "threshold", "output"})
+    return SavedRows(data, unused), keywords | {"policy": policy or Policy(**settings.policy)}
 
 
 def _files(fitted: FittedTable) -> dict[str, bytes]:
-    container, data = fitted.model.container, fitted.data
+    container, data = fitted.model.caller.container, fitted.data
+    form, dtype = container.types if container.library == "sparse" else (None, container.types)
     settings = _Settings(
         seed=fitted.seed,
-        classes=None if fitted.classes is None else list(fitted.classes),
+        classes=None if fitted.settings.classes is None else list(fitted.settings.classes),
+        threshold=fitted.settings.threshold,
+        output=list(parse_choice(fitted.settings.output)[0]),
         policy=fitted.policy.given(),
         library=container.library,
-        numpy_dtype=str(np.dtype(container.types)) if container.library == "numpy" else None,
+        numpy_dtype=str(np.dtype(dtype)) if container.is_nameless else None,
+        sparse_form=form,
         columns=data.columns.tolist(),
         storage=[_storage(dtype) for dtype in data.dtypes],
     )
@@ -126,7 +136,8 @@ def _from_arrow(table: pa.Table, settings: _Settings) -> Any:
         for name, storage in storages.items()
     }
     frame = pd.DataFrame(columns).set_axis(settings.columns, axis=1)
-    return Container(settings.library, settings.numpy_dtype).restore(frame)
+    types = (settings.sparse_form, settings.numpy_dtype) if settings.sparse_form else settings.numpy_dtype
+    return Container(settings.library, types).restore(frame)
 
 
 def _stored(column: pd.Series, storage: _Storage) -> Any:

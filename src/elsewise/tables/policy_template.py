@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import tomli_w
 
 from elsewise.frames import to_pandas
@@ -36,8 +35,8 @@ def policy_template(data: Any) -> str:
         ("steps", "A changed number is a multiple of this.", {f: f.value(float(f.step)) for f in numbers}),
         (
             "special",
-            "Codes that are no amounts. These look like some.",
-            {f: c for f in numbers if (c := _codes(f))},
+            "Codes that are no amounts. These are taken for some; write [] where they are not.",
+            {f: [*map(f.value, f.special)] for f in numbers if f.special},
         ),
         ("allowed", "What a category may become.", {f: _offered(f) for f in categories}),
         (
@@ -73,12 +72,3 @@ def _ends(feature: Number) -> list[Any]:
 
 def _offered(feature: Category) -> list[Any]:
     return [feature.value(place) for place in feature.offered]
-
-
-def _codes(feature: Number) -> list[Any]:
-    """A few negative values that stand apart from a column of counts or amounts."""
-    negative = feature.quantiles[feature.quantiles < 0]
-    apart = (
-        0 < len(negative) <= 3 < len(feature.quantiles) and not (negative % 1).any() and np.max(negative) < -1
-    )
-    return [feature.value(code) for code in negative] if apart else []

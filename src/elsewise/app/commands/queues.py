@@ -12,7 +12,7 @@ from elsewise.app.commands.tables import table_file
 from elsewise.app.options import FileOptions
 from elsewise.files.grid import BLOCK_ROWS
 from elsewise.results.explanations import Explanations
-from elsewise.tables.data.identifiers import is_called_an_id, may_be_called_an_id
+from elsewise.tables.data.privacy import is_called_an_id, may_be_called_an_id
 
 # An explainer's `explain`, with the command's options.
 Explain: TypeAlias = Callable[..., Explanations]

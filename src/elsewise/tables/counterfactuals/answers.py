@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elsewise.arrays import Floats
+from elsewise.arrays import Bools, Floats
+from elsewise.outcome import Outputs
 from elsewise.results.explanation import Answer, Change
 from elsewise.search.candidates import Candidates
 from elsewise.search.engine import SearchResult
 from elsewise.tables.counterfactuals.fitness import Fitness
-from elsewise.tables.counterfactuals.objectives import Distance
+from elsewise.tables.counterfactuals.objectives import Distance, LeastCost
 from elsewise.tables.counterfactuals.ranges import reach
 from elsewise.tables.counterfactuals.statements import Describer
 
@@ -22,6 +23,7 @@ class RowResult:
     valid: bool
     genes: Floats
     importance: Floats
+    outputs: Outputs
 
 
 def row_results(found: SearchResult, fitness: Fitness, describer: Describer) -> list[RowResult]:
@@ -34,11 +36,27 @@ def row_results(found: SearchResult, fitness: Fitness, describer: Describer) -> 
         Distance(space).plain(answers).tolist(),
         fitness.fitted.neighbours.typicality(space.applied(answers)).tolist(),
         _recomputed(answers.owned_by(fitness.rows), fitness, describer),
-        (found.proven & found.valid).tolist(),
+        (found.proven & found.valid & _is_provable(fitness)).tolist(),
         strict=True,
     )
+    outputs = found.outputs
     described = [Answer(*values) for values in fields]
-    return list(map(RowResult, described, found.valid.tolist(), answers.genes, importance))
+    return list(
+        map(
+            RowResult,
+            described,
+            found.valid.tolist(),
+            answers.genes,
+            importance,
+            [outputs[[at]] for at in range(len(answers))],
+        )
+    )
+
+
+def _is_provable(fitness: Fitness) -> Bools:
+    """The proof needs a cost that every further change raises, and a sure score for all that is cheaper."""
+    sure = isinstance(fitness.objective, LeastCost) and not fitness.fitted.model.is_random
+    return np.asarray(sure & ~np.isin(fitness.rows, list(fitness.scorer.failures)))
 
 
 def _changes(

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
+from elsewise.outcome import Outputs
 from elsewise.results.explanation import Explanation
-from elsewise.search.candidates import KEEP
+from elsewise.search.candidates import KEEP, Candidates
 from elsewise.search.engine import search
 from elsewise.search.problem import Evaluations, Problem
 from elsewise.search.randomness import RandomStreams
@@ -23,21 +24,28 @@ def explain_chunk(
     query: Query, rows: pd.DataFrame, names: Sequence[Hashable]
 ) -> tuple[list[Explanation], Floats]:
     """The explanations, and the genes of each row's best answer."""
-    return _Chunk(query, rows).explain(names)
+    cases, genes, wrong = _Chunk(query, rows, exact=False).explain(names)
+    if len(wrong):
+        again, genes[wrong], _ = _Chunk(query, rows.iloc[wrong], exact=True).explain(
+            [names[at] for at in wrong]
+        )
+        for at, case in zip(wrong, again, strict=True):
+            cases[at] = case
+    return cases, genes
 
 
 class _Chunk:
-    def __init__(self, query: Query, rows: pd.DataFrame) -> None:
+    def __init__(self, query: Query, rows: pd.DataFrame, *, exact: bool) -> None:
         self.query, self.rows = query, rows
         self.fitted, self.goal = query.fitted, query.goal
         schema = self.fitted.schema
         self.own = schema.positions(rows)
-        self.scorer = Scorer(self.fitted, self.goal.outcome, rows, self.own)
+        self.scorer = Scorer(self.fitted, self.goal.outcome, rows, self.own, exact=exact)
         self.outputs = self.scorer.unchanged()
         self.side = self.goal.side(self.outputs)
         self.describer = Describer(schema, self.fitted.policy, rows, self.own)
 
-    def explain(self, names: Sequence[Hashable]) -> tuple[list[Explanation], Floats]:
+    def explain(self, names: Sequence[Hashable]) -> tuple[list[Explanation], Floats, Ints]:
         query = self.query
         pending = np.flatnonzero(~self.outputs.failed & ~self.goal.met(self.side, self.outputs))
         first = self._ask(query.action, pending)
@@ -52,7 +60,15 @@ class _Chunk:
             self._case(row, name, scores[row], results.get(row), whys.get(row))
             for row, name in enumerate(names)
         ]
-        return cases, genes
+        shown = [*((row, each) for row in results for each in results[row]), *whys.items()]
+        return cases, genes, self._contradicted(shown)
+
+    def _contradicted(self, shown: list[tuple[int, RowResult]]) -> Ints:
+        owner = np.array([*range(len(self.own)), *(row for row, _ in shown)])
+        genes = np.vstack([np.full(self.own.shape, KEEP), *(result.genes for _, result in shown)])
+        parts = [self.outputs, *(result.outputs for _, result in shown)]
+        outputs = Outputs(np.vstack([p.scores for p in parts]), np.hstack([p.decisions for p in parts]))
+        return self.scorer.contradicted(Candidates(owner, genes)[~outputs.failed], outputs[~outputs.failed])
 
     def _whys(self, first: dict[int, RowResult]) -> dict[int, RowResult]:
         """The answers when anything may vary, which also show what stands in a failed row's way."""
@@ -118,10 +134,9 @@ class _Chunk:
         self, row: int, name: Hashable, score: float, results: list[RowResult] | None, why: RowResult | None
     ) -> Explanation:
         voice, schema = self.query.voice, self.fitted.schema
-        if np.isnan(score):
-            return Explanation(
-                name, "error", error=self.fitted.model.fault(self.rows.iloc[[row]]), voice=voice
-            )
+        failure = self.scorer.failures.get(row)
+        if np.isnan(score) or (failure and results and not results[0].valid):
+            return Explanation(name, "error", error=failure, voice=voice)
         outcome = self.goal.outcome.label(self.outputs.decisions[row])
         case = Explanation(
             name, "already", outcome, score, model_rows=int(self.scorer.spent[row]), voice=voice

@@ -11,7 +11,7 @@ import numpy as np
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.columns import is_integer, is_short_float, numpy_dtype
 from elsewise.errors import ElsewiseError
-from elsewise.numeric import as_printed
+from elsewise.numeric import as_printed, rounded_to
 from elsewise.tables.data.features import Category, Number, key, keyed
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.policy import Link, Policy
@@ -64,6 +64,11 @@ class Constraints:
         self.links = [self._link(link, names) for link in policy.links]
         self.most_changes = policy.max_changes or len(names)
         self._fraction = np.array([domain.step.as_integer_ratio() for domain in self.domains], float).T
+        self._graded = [
+            gene
+            for gene, feature in enumerate(self.features)
+            if getattr(feature, "coarsest", None) and not is_integer(dtypes[feature.name])
+        ]
         self._levelled = np.array([domain.levels is not None for domain in self.domains])
         self.levels = keyed([domain.levels for domain in self.domains])
         self._too_fine = {
@@ -79,6 +84,9 @@ class Constraints:
         clipped = np.clip(value, self.low[feature], self.high[feature])
         # Dividing whole numbers gives the float that the printed decimal stands for.
         snapped = np.round(clipped * bottom / top) * top / bottom
+        for gene in self._graded:
+            chosen = feature == gene
+            snapped[chosen] = _on_local_step(self.features[gene], clipped[chosen])
         if (levelled := self._levelled[feature] & self.movable[feature]).any():
             snapped[levelled] = self._nearest_level(feature[levelled], clipped[levelled])
         barred = ~self.movable[feature] | (~self.ordered[feature] & (snapped != value))
@@ -101,7 +109,7 @@ class Constraints:
         slack = 1e-9 * float(domain.step)
         near = np.where(
             (near - value) * direction < -slack,
-            self.snap(features, near + direction * float(domain.step)),
+            self.snap(features, near + direction * step_at(self.features[feature], near)),
             near,
         )
         return np.where((near - value) * direction < -slack, np.nan, near)
@@ -140,6 +148,14 @@ class Constraints:
         then = names.index(link.then)
         moves, must = {"up": 1, "down": -1, "any": 0}[link.moves], 1 if link.must == "increase" else -1
         return GeneLink(names.index(link.when), moves, then, must, link.by or float(self.domains[then].step))
+
+
+def step_at(feature: Number | Category, value: Any) -> Any:
+    return feature.step_at(value) if isinstance(feature, Number) else 1.0
+
+
+def _on_local_step(feature: Number | Category, values: Any, rounding: Any = np.round) -> Floats:
+    return rounded_to(values, step_at(feature, values), rounding)
 
 
 def _is_too_fine(domain: Domain, dtype: Any) -> bool:
@@ -213,7 +229,12 @@ def _numbers(
         low, high = max(low, np.iinfo(numpy_dtype(dtype)).min), min(high, np.iinfo(numpy_dtype(dtype)).max)
         step = Decimal(step.as_integer_ratio()[0])
         levels = None if levels is None else levels[levels % 1 == 0]
-    if levels is None:
+    if levels is None and feature.coarsest and not is_integer(dtype):
+        low, high = (
+            float(_on_local_step(feature, low, np.ceil)),
+            float(_on_local_step(feature, high, np.floor)),
+        )
+    elif levels is None:
         low, high = (float(cut(Decimal(str(end)) / step) * step) for cut, end in ((ceil, low), (floor, high)))
     return low, high, step, levels
 
@@ -225,6 +246,8 @@ def _grid(feature: Any, low: float, high: float, step: Decimal) -> Floats:
     points = np.concatenate(
         [points, feature.quantiles[(feature.quantiles > low) & (feature.quantiles < high)]]
     )
+    if feature.coarsest and step < 1:
+        return np.setdiff1d(_on_local_step(feature, points), feature.special)
     return np.setdiff1d(
         np.round(points * float(bottom) / float(top)) * float(top) / float(bottom), feature.special
     )

@@ -16,21 +16,30 @@ from elsewise.tables.data.decoding import Decoder
 from elsewise.tables.data.schema import same_dtype
 from elsewise.tables.fitted import FittedTable
 
-# A score that varies with the batch must clear the cut-off by this many times the variation that was seen.
-_NOISE_MARGIN = 16
 # The charge, in change penalties, for ending one whole category further from the data than is usual.
 _IMPLAUSIBILITY_PENALTIES = 30
 
 
 class Scorer:
-    """Takes a pipeline's fast path where it can. If that raises, the long way finds the rows at fault."""
+    """Takes the short ways where it can: a pipeline's fast path, and the largest score for the label.
 
-    def __init__(self, fitted: FittedTable, outcome: Outcome, rows: pd.DataFrame, own: Floats) -> None:
-        self._model, self._outcome, self._shape = fitted.model, outcome, own.shape
+    If the fast path raises, the long way finds the rows at fault. An `exact` scorer takes neither.
+    """
+
+    def __init__(
+        self, fitted: FittedTable, outcome: Outcome, rows: pd.DataFrame, own: Floats, *, exact: bool
+    ) -> None:
+        self._model, self._outcome, self._shape, self._exact = fitted.model, outcome, own.shape, exact
         self.decoder = Decoder(fitted.schema, fitted.derived, rows)
         self.spent = np.zeros(len(rows), int)
+        self.failures: dict[int, str] = {}
+        """For each row that the model failed on, or on a candidate made from it: the cause."""
         self._matrix = None
-        if fitted.fast_path and all(map(same_dtype, rows.dtypes, fitted.schema.dtypes.values())):
+        if (
+            fitted.fast_path
+            and not exact
+            and all(map(same_dtype, rows.dtypes, fitted.schema.dtypes.values()))
+        ):
             with suppress(Exception):
                 self._matrix = fitted.fast_path.for_rows(rows, own)
 
@@ -41,11 +50,24 @@ class Scorer:
         self.spent += np.bincount(candidates.owner, minlength=len(self.spent))
         if self._matrix:
             with suppress(Exception):
-                return self._model.matrix_outputs(self._matrix(candidates), self._outcome)
+                if not (
+                    outputs := self._model.matrix_outputs(self._matrix(candidates), self._outcome)
+                ).failed.any():
+                    return outputs
         frame, sound = self.decoder.frame(candidates)
-        outputs = self._model.outputs(frame, self._outcome)
+        outputs, causes = self._model.call(frame, self._outcome, asked=self._exact)
+        self.failures = {int(candidates.owner[at]): causes[at] for at in causes if sound[at]} | self.failures
         outputs.scores[~sound], outputs.decisions[~sound] = np.nan, -1
         return outputs
+
+    def contradicted(self, shown: Candidates, outputs: Outputs) -> Ints:
+        """The rows for which the model's own call, on the user's own frame, says something else."""
+        model, outcome = self._model, self._outcome
+        spared = model.decides(outcome) and model.follows_scores
+        if self._exact or not (spared or self._matrix) or not len(shown):
+            return np.zeros(0, int)
+        frame = self.decoder.frame(shown)[0]
+        return np.unique(shown.owner[~model.confirms(frame, outputs, outcome)])
 
 
 @dataclass(frozen=True)
@@ -97,9 +119,11 @@ class Fitness:
     def _evaluations(self, side: Ints, outputs: Outputs) -> Evaluations:
         evaluations = Evaluations.of(self.goal, side, outputs)
         valid = evaluations.valid
-        if self.fitted.model.noise:
-            clearance = np.abs(self.goal.room(side, outputs) - self.goal.margin)
-            valid = valid & (clearance > _NOISE_MARGIN * self.fitted.model.noise)
+        if noise := self.fitted.model.noise:
+            valid = valid & (np.abs(self.goal.room(side, outputs) - self.goal.margin) > noise)
+            evaluations = replace(
+                evaluations, slack=replace(self.goal, margin=self.goal.margin + noise).slack(side, outputs)
+            )
         return replace(
             evaluations, valid=valid, regret=self.objective.regret(self.goal.support(side, outputs))
         )

@@ -9,8 +9,9 @@ import pandas as pd
 
 from elsewise.arrays import Floats
 from elsewise.results.explanation import Change
-from elsewise.results.wording import Style, fill
+from elsewise.results.wording import fill
 from elsewise.search.candidates import Candidates
+from elsewise.tables.counterfactuals.constraints import step_at
 from elsewise.tables.counterfactuals.space import TableSpace
 from elsewise.tables.data.features import Category, Feature, Number
 from elsewise.tables.data.schema import Schema
@@ -31,7 +32,7 @@ class Describer:
             open_end = _open_end(feature, furthest, falling=position < self._own[row, gene] < np.inf)
         shown = style.say_range(new, *holds, open_end) if holds else style.say(new)
         statement = fill(
-            style.wording.statement, label=style.label, old=_old_text(style, old, new), new=shown
+            style.wording.statement, label=style.label, old=style.say_beside(old, new), new=shown
         )
         reason = self._policy.reasons.get(str(feature.name))
         return Change(
@@ -81,15 +82,10 @@ def _open_end(
 ) -> Literal["or_more", "or_less"] | None:
     """Only a range that was checked to the end of the data is open."""
     ends = feature.quantiles if isinstance(feature, Number) else np.flatnonzero(feature.counts)
-    step = float(getattr(feature, "step", 1)) * (1 - 1e-9)
+    step = step_at(feature, furthest) * (1 - 1e-9)
     if falling:
         return "or_less" if furthest - step < ends[0] else None
     return "or_more" if furthest + step > ends[-1] else None
-
-
-def _old_text(style: Style, old: Any, new: Any) -> str:
-    text = style.say(old)
-    return style.say(old, exact=True) if text == style.say(new) else text
 
 
 def _followed(feature: Feature, old: Any, new: Any) -> Change:

@@ -17,7 +17,7 @@ def distribution(feature: Number | Category, positions: Floats) -> Distribution:
     if isinstance(feature, Category):
         shares = feature.counts[feature.offered] / feature.counts.sum()
         return Distribution(tuple(shares.tolist()), categories=tuple(map(feature.value, feature.offered)))
-    low, step = float(feature.quantiles[0]), float(feature.step)
+    low, step = float(feature.quantiles[0]), float(feature.coarsest or feature.step)
     span = min(float(feature.quantiles[-1]) - low, feature.scale)
     steps = span / step + 1
     logarithmic = bool(steps > 200 and np.median(feature.quantiles) - low < _CROWDED * span)

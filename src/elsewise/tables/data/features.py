@@ -16,6 +16,7 @@ from elsewise.arrays import Floats, Ints
 from elsewise.columns import as_floats, days, is_short_float
 from elsewise.errors import ElsewiseError, suggest
 from elsewise.results.wording import Style
+from elsewise.tables.data.scales import local_step
 
 MISSING = np.inf
 """The position of a missing value. Any other value without a position, such as a special code, has NaN."""
@@ -61,12 +62,17 @@ class Number(Feature):
     quantiles: Floats
     """Values from the data in rising order, ends included: all of them, or an even selection of many."""
     step: Decimal
+    coarsest: Decimal | None = None
+    """For a column that spans orders of magnitude: `step` suits its smallest values, and this its largest."""
     scale: float
     """The length of a change that costs 1."""
     discrete: bool = False
     """Only the quantiles occur, as with terms of 36 or 60 months."""
     special: tuple[float, ...] = ()
     type: type = float
+
+    def step_at(self, value: Any) -> Floats:
+        return local_step(value, self.step, self.coarsest or self.step)
 
     def positions(self, frame: pd.DataFrame) -> Floats:
         values = as_floats(frame[self.name])
@@ -116,6 +122,8 @@ class Category(Feature):
     counts: Ints
     offered: Ints
     """The places of those that an answer may propose: common enough to identify nobody."""
+    private: tuple[Any, ...] = ()
+    """Those that could identify somebody."""
 
     @cached_property
     def _places(self) -> dict[Any, int]:
@@ -129,7 +137,7 @@ class Category(Feature):
         if not isinstance(value, Hashable) or value not in self._places:
             raise ElsewiseError(
                 f"The policy names {value!r}, which is no category of {self.name!r}. "
-                + suggest(value, self.categories)
+                + suggest(value, map(self.value, self.offered))
             )
         return self._places[value]
 

@@ -10,17 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elsewise.arrays import Floats
+from elsewise.arrays import Floats, Ints
 from elsewise.columns import ANY_DATE, as_floats, days
 from elsewise.errors import ElsewiseError, listed
 from elsewise.results.wording import Style
 from elsewise.tables.data.features import Category, Date, Feature, Number, OneHot, hot_places
-from elsewise.tables.data.identifiers import is_called_an_id, may_be_called_an_id
-from elsewise.tables.data.scales import FEW_VALUES, decimals_of, quantiles_of, scale_of, step_of
+from elsewise.tables.data.privacy import is_called_an_id, is_identifier, private_categories
+from elsewise.tables.data.scales import (
+    FEW_VALUES,
+    SIGNIFICANT,
+    decimals_of,
+    finest_step,
+    quantiles_of,
+    scale_of,
+    special_codes,
+    step_of,
+)
 from elsewise.tables.policy import EVERY_COLUMN, Policy
-
-# Among many categories, one that only a few rows have could identify somebody.
-_MANY_CATEGORIES, _CROWD = 50, 5
 
 _NUMBER_TYPES = {"integer": int, "floating": float, "mixed-integer-float": float, "decimal": Decimal}
 
@@ -94,7 +100,10 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
     name = str(column.name)
     special = policy.special.get(name, ()) + policy.special.get(EVERY_COLUMN, ())
     values = as_floats(column)
-    values = values[np.isfinite(values) & ~np.isin(values, special)]
+    values = values[np.isfinite(values)]
+    if name not in policy.special and EVERY_COLUMN not in policy.special:
+        special = special_codes(np.unique(values))
+    values = values[~np.isin(values, special)]
     if not len(values):
         return Feature(name=column.name, style=style, locked="no plain values")
     distinct, counts = np.unique(values, return_counts=True)
@@ -103,17 +112,22 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
     if number_type is int and own_step != own_step.to_integral_value():
         raise ElsewiseError(f"The step {own_step} does not suit {name!r}, which holds whole numbers.")
     step = max(own_step, _format_step(style.format))
+    finest = step if name in policy.steps or style.format else finest_step(values, step)
     repeated = len(distinct) <= FEW_VALUES and np.median(counts) >= 5
     on_steps = np.allclose(distinct / float(step), np.round(distinct / float(step)), rtol=0, atol=1e-6)
     return Number(
         name=column.name,
         style=replace(
-            style, decimals=decimals_of(step), grouped=not 1500 <= distinct[0] <= distinct[-1] <= 2200
+            style,
+            decimals=decimals_of(step),
+            significant=SIGNIFICANT if finest < step else None,
+            grouped=not 1500 <= distinct[0] <= distinct[-1] <= 2200,
         ),
         kind="number",
-        locked=_why_number_is_locked(column, distinct),
+        locked=_why_number_is_locked(column, distinct, counts),
         quantiles=quantiles_of(values, distinct),
-        step=step,
+        step=finest,
+        coarsest=step if finest < step else None,
         scale=scale,
         discrete=bool(repeated and on_steps and name not in policy.steps),
         special=special,
@@ -144,14 +158,18 @@ def _category(column: pd.Series, style: Style, policy: Policy) -> Category:
     if order is None and getattr(column.dtype, "ordered", False):
         order = column.dtype.categories.tolist()
     if order is not None and (left_out := [value for value in seen if value not in order]):
-        raise ElsewiseError(f"The order of {name!r} leaves out {listed(left_out)}. List every category.")
+        hidden = private_categories(name, left_out, np.array([seen[v] for v in left_out]), ordered=False)
+        shown = listed(value for value, hide in zip(left_out, hidden, strict=True) if not hide)
+        raise ElsewiseError(
+            f"The order of {name!r} leaves out {shown or 'rare values'}. List every category."
+        )
     categories = (
         tuple(dict.fromkeys(order)) if order else tuple(sorted(seen, key=lambda v: (-seen[v], repr(v))))
     )
     counts = np.array([seen.get(category, 0) for category in categories])
     special = policy.special.get(name, ()) + policy.special.get(EVERY_COLUMN, ())
-    personal = len(seen) > _MANY_CATEGORIES or (len(seen) > FEW_VALUES and 2 * len(seen) > counts.sum())
-    offered = (counts >= (_CROWD if personal else 1)) & [category not in special for category in categories]
+    private = private_categories(name, categories, counts, ordered=bool(order))
+    offered = (counts > 0) & ~private & [category not in special for category in categories]
     return Category(
         name=column.name,
         style=style,
@@ -159,6 +177,7 @@ def _category(column: pd.Series, style: Style, policy: Policy) -> Category:
         categories=categories,
         counts=counts,
         offered=np.flatnonzero(offered),
+        private=tuple(categories[at] for at in np.flatnonzero(private)),
     )
 
 
@@ -177,15 +196,10 @@ def _why_locked(feature: Category, rows: int) -> str:
     return ""
 
 
-def _why_number_is_locked(column: pd.Series, distinct: Floats) -> str:
+def _why_number_is_locked(column: pd.Series, distinct: Floats, counts: Ints) -> str:
     if len(distinct) == 1 and column.notna().all() and column.nunique() == 1:
         return "constant"
-    if len(distinct) <= FEW_VALUES or (distinct % 1).any():
-        return ""
-    unique = len(distinct) == len(column)
-    counter = len(distinct) >= 200 and distinct[-1] - distinct[0] < 1.5 * len(distinct)
-    identifies = is_called_an_id(column.name) or (unique and (counter or may_be_called_an_id(column.name)))
-    return "identifier" if identifies else ""
+    return "identifier" if is_identifier(column.name, distinct, counts) else ""
 
 
 def _format_step(spec: str | None) -> Decimal:

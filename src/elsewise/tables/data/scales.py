@@ -1,13 +1,19 @@
 """How a column of numbers is measured: its typical values, its range and its precision."""
 
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
 from elsewise.arrays import Floats
 
+SIGNIFICANT = 4
+"""The digits of a number in a column that spans orders of magnitude."""
 FEW_VALUES = 20
 _QUANTILES = 128
+# So many powers of ten lie between a column's finest and coarsest step, at most.
+_FINEST = 18
+_MOST_CODES = 3
 
 
 def quantiles_of(values: Floats, distinct: Floats) -> Floats:
@@ -38,6 +44,31 @@ def step_of(distinct: Floats, scale: float) -> Decimal:
             shared = np.gcd.reduce(np.round(distinct * 10**decimals).astype(np.int64))
             return Decimal(int(shared) if len(distinct) > FEW_VALUES else 1).scaleb(-decimals)
     return Decimal(1).scaleb(int(np.floor(np.log10(scale))) - 3)
+
+
+def finest_step(values: Floats, step: Decimal) -> Decimal:
+    """A step for a column's small values, if a tenth of them would have a single digit at the usual step."""
+    sizes = np.abs(values[values != 0])
+    on_steps = np.allclose(sizes / float(step), np.round(sizes / float(step)), rtol=0, atol=1e-6)
+    if on_steps or np.quantile(sizes, 0.1) >= 10 * float(step):
+        return step
+    return max(Decimal(1).scaleb(int(np.floor(np.log10(sizes.min()))) - 1), step.scaleb(-_FINEST))
+
+
+def local_step(value: Any, finest: Decimal, coarsest: Decimal) -> Floats:
+    with np.errstate(divide="ignore"):
+        digits = 10 ** (np.floor(np.log10(np.abs(value))) + 1 - SIGNIFICANT)
+    return np.asarray(np.clip(digits, float(finest), float(coarsest)))
+
+
+def special_codes(distinct: Floats) -> tuple[float, ...]:
+    """A few negative whole numbers that stand apart from a column of counts or amounts, such as -9."""
+    codes, rest = distinct[distinct < 0], distinct[distinct >= 0]
+    if not 0 < len(codes) <= _MOST_CODES < len(rest) or (codes % 1).any() or codes[-1] == -1:
+        return ()
+    # -10 and -5 go on from 0, 5 and 10.
+    spacing = np.diff(rest).min()
+    return () if rest[0] - codes[-1] == spacing else tuple(codes.tolist())
 
 
 def decimals_of(step: Decimal) -> int:

@@ -1,5 +1,6 @@
 """The features of a table, and the matching of new rows to them."""
 
+import re
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError, listed, suggest
 from elsewise.tables.data.features import Category, Feature, Number
 from elsewise.tables.data.inference import column_feature, group_feature
+from elsewise.tables.data.scales import SIGNIFICANT
 from elsewise.tables.policy import Policy
 
 
@@ -47,6 +49,20 @@ class Schema:
     def searched(self) -> tuple[Number | Category, ...]:
         """The features that have a gene."""
         return tuple(feature for feature in self.features if isinstance(feature, Number | Category))
+
+    @cached_property
+    def categorical(self) -> dict[Hashable, pd.CategoricalDtype]:
+        return {name: dtype for name, dtype in self.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
+
+    def redacted(self, text: str) -> str:
+        """Somebody else's message, without any value that could identify a reference row."""
+        for feature in self.searched:
+            if isinstance(feature, Category):
+                for value in (value for value in map(str, feature.private) if value in text):
+                    text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "...", text)
+            elif feature.locked == "identifier":
+                text = re.sub(r"\d{3,}", "...", text)
+        return text
 
     def positions(self, frame: pd.DataFrame) -> Floats:
         positions = [feature.positions(frame) for feature in self.searched]
@@ -145,9 +161,10 @@ def _values(feature: Feature) -> str:
         low, high = (feature.style.say(feature.value(end)) for end in feature.quantiles[[0, -1]])
         if feature.locked == "identifier":
             return ""
-        return f"{low} to {high}, " + (
-            f"{len(feature.quantiles)} values" if feature.discrete else f"step {feature.step:f}"
-        )
+        step = f"{SIGNIFICANT} digits" if feature.coarsest else f"step {feature.step:f}"
+        codes = f", codes {listed(map(feature.value, feature.special))}" if feature.special else ""
+        return f"{low} to {high}, {f'{len(feature.quantiles)} values' if feature.discrete else step}{codes}"
     if isinstance(feature, Category):
-        return f"{len(feature.categories):,} values" if feature.locked else listed(feature.categories, 4)
+        shown = "" if feature.locked else listed(map(feature.value, feature.offered), 4)
+        return shown or f"{len(feature.categories):,} values"
     return ""

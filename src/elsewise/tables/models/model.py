@@ -1,112 +1,82 @@
-"""The user's model, called the way it was trained. A row that trips it fails alone."""
+"""The user's model, called the way it was trained and read the way its own `predict` decides."""
 
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from elsewise.errors import ElsewiseError
-from elsewise.frames import Container
+from elsewise.arrays import Bools
 from elsewise.outcome import Outcome, Outputs
-from elsewise.tables.data.schema import same_dtype, with_categories
+from elsewise.readout import Readout, as_matrix
 from elsewise.tables.models.adapters import Adapter
-from elsewise.tables.models.outputs import OutputReader, Raw
-
-# Finding each bad row takes calls, so a sample that trips the model is cut down.
-_CAUTIOUS_SAMPLE = 256
-_SIGN_OF_LIFE = 32
-_ANY_RANGE = (None, None)
+from elsewise.tables.models.calls import NO_SCORE, Caller, Reply
 
 
+@dataclass(frozen=True, eq=False)
 class Model:
-    def __init__(
-        self, adapter: Adapter, container: Container, sample: pd.DataFrame, classes: Sequence[Any] | None
-    ) -> None:
-        self.adapter, self.container = adapter, container
-        self._categories = {name: dtype for name, dtype in sample.dtypes.items() if dtype == "category"}
-        self.sample, self._raw = self._first_call(sample)
-        self._reader = OutputReader(adapter, self._raw, classes)
-        self.noise = self._noise()
+    adapter: Adapter
+    caller: Caller
+    readout: Readout
+    sample: pd.DataFrame
+    """The reference rows that were scored."""
+    reply: Reply
+    follows_scores: bool = True
+    """Its label can be taken from its scores, with `predict` only confirming what is shown."""
+    cutoff: float | None = None
+    """Where its own label turns, if not at the usual place."""
+    noise: float = 0.0
+    """How far beyond a cut-off a score must lie to stay there when the row is scored again."""
+    is_random: bool = False
 
-    def outcome(self, threshold: float | None = None, target: Any = _ANY_RANGE) -> Outcome:
+    def outcome(self, threshold: float | None = None, target: Any = (None, None)) -> Outcome:
         """How to read the model for this question. Without a `target`, a bare score stays a score."""
-        return self._reader.outcome(threshold, target)
+        return replace(self.readout.outcome(threshold, target), own_cutoff=self.cutoff)
+
+    def decides(self, outcome: Outcome) -> bool:
+        """Whether `predict` has the last word. A user's cut-off overrules it."""
+        return bool(self.caller.predict) and outcome.classes is not None and outcome.threshold is None
 
     def outputs(self, frame: pd.DataFrame, outcome: Outcome) -> Outputs:
-        asked = outcome.threshold is None and outcome.classes is not None
-        return self._reader.read(self._isolated(frame, asked=asked), len(frame), outcome)
+        """The scores, with the model's own decisions."""
+        return self.call(frame, outcome, asked=True)[0]
+
+    def call(self, frame: pd.DataFrame, outcome: Outcome, *, asked: bool) -> tuple[Outputs, dict[int, str]]:
+        """The outputs, and the cause of each failure. Unless `asked`, a plain model's `predict` is spared."""
+        reply = self.caller(frame, asked=self.decides(outcome) and (asked or not self.follows_scores))
+        outputs = self._read(reply, len(frame), outcome)
+        return outputs, dict.fromkeys(np.flatnonzero(outputs.failed).tolist(), NO_SCORE) | reply.errors
+
+    def confirms(self, frame: pd.DataFrame, outputs: Outputs, outcome: Outcome) -> Bools:
+        """Whether the model's own call gives these outputs for these rows."""
+        if self.decides(outcome):
+            with suppress(Exception):
+                return (
+                    self.readout.positions(self.caller.labels(frame), outcome.classes or ())
+                    == outputs.decisions
+                )
+        again = self.outputs(frame, outcome)
+        close = np.isclose(again.scores, outputs.scores, rtol=1e-9, atol=self.noise).all(axis=1)
+        return np.asarray(close & (again.decisions == outputs.decisions))
 
     def matrix_outputs(self, matrix: Any, outcome: Outcome) -> Outputs:
         """From what the first step of a pipeline made of some rows."""
         assert self.adapter.halves
-        scores = np.reshape(self.adapter.halves[1](matrix), (matrix.shape[0], -1))
-        return self._reader.read(Raw(np.arange(len(scores)), scores, None), len(scores), outcome)
+        count = matrix.shape[0]
+        scores = as_matrix(self.adapter.halves[1](matrix), count, self.caller.picks)[0]
+        return self._read(Reply(np.arange(count), scores), count, outcome)
 
     def sample_outputs(self, outcome: Outcome) -> Outputs:
-        return self._reader.read(self._raw, len(self.sample), outcome)
+        return self._read(self.reply, len(self.sample), outcome)
 
-    def fault(self, rows: pd.DataFrame) -> str:
-        """Why the model has no score for these rows."""
-        try:
-            self._call(rows)
-        except Exception as error:
-            message = " ".join(str(error).split())[:200]
-            return f"the model raised {type(error).__name__}: {message}"
-        return "the model returned no score, or a label that is not among its classes"
-
-    def _call(self, frame: pd.DataFrame, *, asked: bool = True) -> Raw:
-        # Only the call that holds an unseen category may list it: a booster refuses the whole column.
-        for name, dtype in self._categories.items():
-            if not same_dtype(frame[name].dtype, dtype):
-                frame = frame.copy()
-                frame[name] = with_categories(frame[name], dtype)
-        # A copy each time, since functions often alter the table that they are given.
-        said = self.adapter.score(self.container.restore(frame.copy()))
-        decide = self.adapter.decide if asked else None
-        labels = np.ravel(decide(self.container.restore(frame.copy()))) if decide else None
-        scores = np.asarray(said)
-        if scores.ndim not in (1, 2) or len(scores) != len(frame):
-            raise ElsewiseError(f"its output has the shape {scores.shape} for {len(frame)} rows")
-        names = said.columns.tolist() if isinstance(said, pd.DataFrame) else None
-        return Raw(np.arange(len(frame)), scores.reshape(len(frame), -1), labels, names)
-
-    def _isolated(self, frame: pd.DataFrame, *, asked: bool = True) -> Raw:
-        """Halve a table that makes the model raise, until the bad rows stand alone."""
-        answered, parts = [], []
-        pending = [np.arange(len(frame))] if len(frame) else []
-        while pending:
-            rows = pending.pop()
-            try:
-                parts.append(self._call(frame if len(rows) == len(frame) else frame.iloc[rows], asked=asked))
-                answered.append(rows)
-            except Exception:
-                pending += np.array_split(rows, 2)[::-1] if len(rows) > 1 else []
-        if not parts:
-            return Raw(np.zeros(0, int), np.zeros((0, 1)), None)
-        labels = None if parts[0].labels is None else np.concatenate([part.labels for part in parts])
-        return Raw(
-            np.concatenate(answered), np.concatenate([p.scores for p in parts]), labels, parts[0].names
-        )
-
-    def _first_call(self, sample: pd.DataFrame) -> tuple[pd.DataFrame, Raw]:
-        try:
-            return sample, self._call(sample)
-        except Exception as error:
-            if not len(self._isolated(sample.head(_SIGN_OF_LIFE)).answered):
-                raise ElsewiseError(
-                    f"The reference data cannot be scored: {self.fault(sample.head(_SIGN_OF_LIFE))}. "
-                    "Give a fitted model and the columns that it was fitted on, without the label.",
-                    parameter="data",
-                ) from error
-            sample = sample.head(_CAUTIOUS_SAMPLE)
-            return sample, self._isolated(sample)
-
-    def _noise(self) -> float:
-        """How much a row's score differs with the size of the batch that it is in."""
-        scores, noise = self._raw.scores, 0.0
-        for size in (1, 2, 63) if scores.dtype.kind == "f" else ():
-            again = self._isolated(self.sample.iloc[self._raw.answered[:size]], asked=False)
-            with np.errstate(invalid="ignore"):
-                noise = max(noise, float(np.nanmax(np.abs(again.scores - scores[again.answered]), initial=0)))
-        return noise
+    def _read(self, reply: Reply, count: int, outcome: Outcome) -> Outputs:
+        scores = np.full((count, len(outcome.classes or [0])), np.nan)
+        if len(reply.answered):
+            scores[reply.answered] = self.readout.scores(reply.scores, outcome)
+        if reply.labels is None or not self.decides(outcome):
+            return outcome.outputs(scores)
+        decisions = np.full(count, -1)
+        decisions[reply.answered] = self.readout.positions(reply.labels, outcome.classes or ())
+        scores[decisions < 0] = np.nan
+        return Outputs(scores, np.where(np.isnan(scores[:, 0]), -1, decisions))

@@ -39,7 +39,7 @@ def fit_rules(
     """Rules that mimic the model on the reference rows. `labels` are the true ones, one for each such row."""
     check_size(max_depth, max_rules)
     data, features = fitted.data.reset_index(drop=True), fitted.schema.features
-    outcome = fitted.model.outcome(threshold)
+    outcome = fitted.outcome(threshold)
     random = np.random.default_rng(fitted.seed)
 
     def answers_for(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Tables of any kind become pandas frames at the door, and go back out as they came."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, TypeAlias
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from elsewise.errors import ElsewiseError, listed
+from elsewise.errors import Argument, ElsewiseError, listed
 
 Library: TypeAlias = Literal["pandas", "numpy", "pyarrow", "polars", "sparse"]
 
@@ -138,3 +138,34 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
         return None if pa.types.is_dictionary(arrow) else pd.ArrowDtype(arrow)
 
     return table.to_pandas(types_mapper=dtype, ignore_metadata=True)
+
+
+def one_for_each(values: Any, count: int, indexes: Sequence[Any], name: str) -> np.ndarray:
+    """A value for each of `count` cases. A Series is matched by its index, to the first of `indexes` it fits.
+
+    An index that merely counts says nothing where it does not fit, so then the order decides.
+    """
+    if isinstance(values, str):
+        raise ElsewiseError(
+            Argument.given(name, values), f" is a name. Give one for each case: rows[{values!r}]."
+        )
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    known = [pd.Index(index) for index in indexes if index is not None]
+    if isinstance(values, pd.Series) and known and not values.index.equals(known[0]):
+        for index in known:
+            if values.index.is_unique and (places := values.index.get_indexer(index)).min(initial=0) >= 0:
+                return np.asarray(values.to_numpy(object)[places])
+        if not any(index.equals(pd.RangeIndex(count)) for index in (values.index, known[0])):
+            raise ElsewiseError(
+                "The index of ",
+                Argument(name),
+                " repeats a label, or lacks one that the cases have. "
+                "Give them the same index, or pass .to_numpy() to go by order.",
+            )
+    given = pd.Series(list(values.ravel() if isinstance(values, np.ndarray) else values), dtype=object)
+    if len(given) != count:
+        raise ElsewiseError(
+            Argument(name), f" has {len(given):,} values for {count:,} cases. Give one for each."
+        )
+    return np.asarray(given.to_numpy())

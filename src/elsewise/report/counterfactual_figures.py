@@ -29,9 +29,8 @@ _OLD: dict[str, Any] = {
 _NEW: dict[str, Any] = {"marker": "o", "color": BLUE, "clip_on": False, "zorder": 3}
 
 
-def figures(result: Explanations, place: int) -> dict[str, Figure]:
-    """By name: "reasons" for the queue, and "case" and "importance" for the case at `place`."""
-    case = result[place]
+def figures(result: Explanations, case: Explanation) -> dict[str, Figure]:
+    """By name: "reasons" for the queue, and "case" and "importance" for one case."""
     with rc_context(STYLE):
         return {
             "reasons": _reasons(result.summary()),

@@ -75,7 +75,11 @@ class Explanations(Sequence[Explanation]):
 
     def summary(self, by: Iterable[Any] | None = None) -> Summary:
         """The recurring reasons and, given one group for each case, how the groups fare."""
-        return summarise(self.cases, by)
+        return summarise(
+            self.cases,
+            by,
+            self.counterfactuals.index if isinstance(self.counterfactuals, pd.DataFrame) else None,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each case, with its best answer."""
@@ -100,11 +104,11 @@ class Explanations(Sequence[Explanation]):
 
         return store.written(page(self, self.summary(by)), path)
 
-    def figures(self, case: int = 0) -> dict[str, Any]:
+    def figures(self, case: int | Explanation = 0) -> dict[str, Any]:
         """The report's drawings as Matplotlib figures: the queue's reasons, and one case."""
         from elsewise.report.counterfactual_figures import figures
 
-        return dict(figures(self, case))
+        return dict(figures(self, case if isinstance(case, Explanation) else self[case]))
 
     def __str__(self) -> str:
         rest = [f"... and {len(self) - _PRINTED:,} more: {self!r}"] if len(self) > _PRINTED else []

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from elsewise.errors import ElsewiseError
+from elsewise.frames import one_for_each
 from elsewise.numeric import mean_interval
 from elsewise.results.explanation import Change, Explanation, is_amount
 from elsewise.results.image_explanation import Hiding
-from elsewise.results.jsonable import jsonable
+from elsewise.results.jsonable import as_python, jsonable
 from elsewise.results.shares import Share, percent
 from elsewise.results.wording import Wording
 
@@ -65,7 +66,7 @@ class Summary:
         return "\n".join(lines)
 
 
-def summarise(cases: Sequence[Explanation], by: Iterable[Any] | None) -> Summary:
+def summarise(cases: Sequence[Explanation], by: Iterable[Any] | None, index: Any = None) -> Summary:
     changes = defaultdict(list)
     for case in cases:
         for change in case.changes:
@@ -74,16 +75,15 @@ def summarise(cases: Sequence[Explanation], by: Iterable[Any] | None) -> Summary
     reasons = [
         _reason(same, overall.answered.hits) for same in sorted(changes.values(), key=len, reverse=True)
     ]
-    groups = () if by is None else tuple(_group(name, some) for name, some in _grouped(cases, by).items())
+    groups = (
+        () if by is None else tuple(_group(name, some) for name, some in _grouped(cases, by, index).items())
+    )
     return Summary(dict(Counter(case.status for case in cases)), overall, tuple(reasons), groups)
 
 
-def _grouped(cases: Sequence[Explanation], by: Iterable[Any]) -> dict[Any, list[Explanation]]:
-    if isinstance(by, str):
-        raise ElsewiseError(f"by={by!r} is a name. Give the values, one for each case: by=rows[{by!r}].")
-    names = ["missing" if pd.isna(name) else name for name in np.asarray(by, object).tolist()]
-    if len(names) != len(cases):
-        raise ElsewiseError(f"There are {len(names)} group values for {len(cases)} cases. Give one for each.")
+def _grouped(cases: Sequence[Explanation], by: Iterable[Any], index: Any) -> dict[Any, list[Explanation]]:
+    values = one_for_each(by, len(cases), [index, [case.name for case in cases]], "by")
+    names = ["missing" if pd.isna(name) else as_python(name) for name in values]
     groups = defaultdict(list)
     for name, case in zip(names, cases, strict=True):
         groups[name].append(case)

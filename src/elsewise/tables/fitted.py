@@ -53,6 +53,8 @@ class FittedTable:
     kept: Ints
     """Their places among the `row_count` rows that were given."""
     row_count: int
+    index: Any
+    """The labels of all the given rows, if they came with any."""
     schema: Schema
     settings: Settings
     derived: tuple[Derived, ...]
@@ -115,6 +117,7 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
         data=data,
         kept=kept,
         row_count=len(given),
+        index=given.index if container.library == "pandas" else None,
         schema=schema,
         settings=settings,
         derived=derived,

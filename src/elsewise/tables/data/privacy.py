@@ -39,16 +39,17 @@ def private_categories(name: object, categories: Sequence[Any], counts: Ints, *,
     """The categories that few rows have, unless the column evidently says nothing about who they are."""
     rare = (counts > 0) & (counts < CROWD)
     if ordered or all(isinstance(category, bool | np.bool_) for category in categories):
-        return rare & (rare.sum() >= 4 * CROWD)
-    return rare & bool(
+        return np.asarray(rare & (rare.sum() >= 4 * CROWD))
+    personal = bool(
         counts.sum() >= _AMPLE_ROWS
         or rare.sum() >= CROWD
         or (counts == 1).sum() >= len(counts) / 2
         or is_called_an_id(name)
         or may_be_called_an_id(name)
         or _PERSONAL_NAME.search(str(name))
-        or any(_PERSONAL_VALUE.search(str(categories[at])) for at in np.flatnonzero(rare))
+        or any(_PERSONAL_VALUE.search(str(categories[at])) for at in np.flatnonzero(rare).tolist())
     )
+    return np.asarray(rare & personal)
 
 
 def is_identifier(name: object, distinct: Floats, counts: Ints) -> bool:

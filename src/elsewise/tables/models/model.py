@@ -52,10 +52,8 @@ class Model:
         """Whether the model's own call gives these outputs for these rows."""
         if self.decides(outcome):
             with suppress(Exception):
-                return (
-                    self.readout.positions(self.caller.labels(frame), outcome.classes or ())
-                    == outputs.decisions
-                )
+                decisions = self.readout.positions(self.caller.labels(frame), outcome.classes or ())
+                return np.asarray(decisions == outputs.decisions)
         again = self.outputs(frame, outcome)
         close = np.isclose(again.scores, outputs.scores, rtol=1e-9, atol=self.noise).all(axis=1)
         return np.asarray(close & (again.decisions == outputs.decisions))

@@ -12,7 +12,7 @@ _VISION = ("torch", "torchvision", "timm", "cv2", "skimage", "pydicom", "safeten
 _EXTRAS = {
     "vision": _VISION,
     "names": (*_VISION, "transformers", "sentencepiece"),
-    "serve": ("fastapi", "uvicorn", "python_multipart"),
+    "serve": ("fastapi", "uvicorn", "python_multipart", "fastapi_offline"),
     "cluster": ("distributed",),
 }
 

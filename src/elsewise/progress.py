@@ -9,6 +9,7 @@ Advance: TypeAlias = Callable[[int], None]
 Display: TypeAlias = Callable[[str, int], AbstractContextManager[Advance]]
 
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
+_watcher: ContextVar[Callable[[], None] | None] = ContextVar("watcher", default=None)
 
 
 def step(title: str, total: int) -> AbstractContextManager[Advance]:
@@ -25,3 +26,19 @@ def shown_by(display: Display | None) -> Iterator[None]:
         yield
     finally:
         _display.reset(token)
+
+
+def checkpoint() -> None:
+    """Called before each call of a model, since work can safely be given up there."""
+    if watcher := _watcher.get():
+        watcher()
+
+
+@contextmanager
+def watched_by(watcher: Callable[[], None]) -> Iterator[None]:
+    """Call `watcher` at every checkpoint in this block. It stops the work by raising a `BaseException`."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)

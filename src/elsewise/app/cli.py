@@ -205,6 +205,7 @@ def serve(
     max_rows: int = 1000,
     max_megabytes: float = 10,
     max_waiting: int = 64,
+    max_seconds: float = 60,
     model_options: ModelOptions = _MODEL,
     images: ImageOptions = _IMAGES,
 ) -> None:
@@ -221,12 +222,13 @@ def serve(
         max_rows: The most rows in a request. Default: 1000.
         max_megabytes: The largest request body. Default: 10.
         max_waiting: The most requests that may be in hand at once. Default: 64.
+        max_seconds: The most time that one request may keep the model busy. Default: 60.
     """
     require_extra("serve")
     from elsewise.app.server.gate import Limits
     from elsewise.app.server.run import run_server
 
-    limits = Limits(max_rows, round(max_megabytes * 1e6), max_waiting, token)
+    limits = Limits(max_rows, round(max_megabytes * 1e6), max_waiting, token, max_seconds)
     run_server(saved, model_options, images, host, port, limits)
 
 

@@ -1,7 +1,5 @@
 """The routes that every explainer has."""
 
-import asyncio
-from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import cache
 from importlib.metadata import version
@@ -13,9 +11,11 @@ from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPBearer
 
 from elsewise.app.commands.session import Explainer
+from elsewise.app.server.docs import add_docs
 from elsewise.app.server.gate import Gate, Limits
-from elsewise.app.server.images import image_route
-from elsewise.app.server.rows import rows_route
+from elsewise.app.server.images import image_routes
+from elsewise.app.server.rows import table_routes
+from elsewise.app.server.scheduler import Scheduler
 from elsewise.errors import ElsewiseError
 from elsewise.results.rules import RuleSet
 from elsewise.tables.explainer import TableExplainer
@@ -31,6 +31,7 @@ def create_app(
         title="elsewise",
         version=version("elsewise"),
         description=f"A request may have {limits.rows:,} rows and {limits.body_bytes:,} bytes.",
+        docs_url=None,
         redoc_url=None,
         exception_handlers={ElsewiseError: _unusable, RequestValidationError: _invalid},
     )
@@ -38,8 +39,7 @@ def create_app(
     # The gate checks the token. This only tells the schema's readers about it.
     guarded = [Depends(HTTPBearer(auto_error=False))] if limits.token else []
 
-    async def answer(work: Callable[[], str]) -> Response:
-        return Response(await asyncio.wrap_future(worker.submit(work)), media_type="application/json")
+    scheduler = Scheduler(worker, limits.seconds)
 
     @cache
     def fitted(max_depth: int) -> RuleSet:
@@ -55,14 +55,14 @@ def create_app(
     @app.get("/rules", dependencies=guarded)
     async def rules(max_depth: Annotated[int, Query(ge=1, le=_DEEPEST)] = 3) -> Response:
         """The rules and their evidence. They are fitted at the first request, and then kept."""
-        return await answer(lambda: fitted(max_depth).to_json())
+        rule_set = await scheduler.run(lambda: fitted(max_depth).to_json(), limited=False)
+        return Response(rule_set, media_type="application/json")
 
-    route = (
-        rows_route(explainer, threshold, limits.rows, answer)
-        if isinstance(explainer, TableExplainer)
-        else image_route(explainer, threshold, answer)
-    )
-    app.post("/explain", dependencies=guarded)(route)
+    if isinstance(explainer, TableExplainer):
+        app.include_router(table_routes(explainer, scheduler, threshold, limits.rows), dependencies=guarded)
+    else:
+        app.include_router(image_routes(explainer, scheduler, threshold), dependencies=guarded)
+    add_docs(app)
     return app
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from dataclasses import dataclass, field
 from hmac import compare_digest
 from ipaddress import ip_address
@@ -16,6 +17,8 @@ from elsewise.errors import ElsewiseError
 _log = logging.getLogger(__name__)
 
 _SECONDS_TO_SEND_A_BODY = 30
+# A browser cannot send a token when it opens a page. These hold no data, and their scripts then ask for it.
+_PUBLIC = re.compile(r"/|/docs|/assets/.+")
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,14 @@ class Limits:
     body_bytes: int
     waiting: int
     token: str | None = field(default=None, repr=False)
+    seconds: float = 60
+    """Of the model's thread, for one request."""
 
     def __post_init__(self) -> None:
-        if min(self.rows, self.body_bytes, self.waiting) < 1:
-            raise ElsewiseError("--max-rows, --max-megabytes and --max-waiting must be above 0.")
+        if min(self.rows, self.body_bytes, self.waiting) < 1 or not self.seconds > 0:
+            raise ElsewiseError(
+                "--max-rows, --max-megabytes, --max-waiting and --max-seconds must be above 0."
+            )
 
 
 def is_loopback(host: str) -> bool:
@@ -70,17 +77,31 @@ class Gate:
             raise HTTPException(503, busy, {"Retry-After": "1"})
         self._in_hand += 1
         try:
-            unread: list[Message] = [{"type": "http.request", "body": await self._body(request)}]
-
-            async def receive() -> Message:
-                return unread.pop() if unread else await request.receive()
-
-            await self._app(request.scope, receive, send)
+            await self._answer(request, await self._body(request), send)
         finally:
             self._in_hand -= 1
 
+    async def _answer(self, request: Request, body: bytes, send: Send) -> None:
+        """Run the route for as long as its client waits."""
+        messages: asyncio.Queue[Message] = asyncio.Queue()
+        messages.put_nowait({"type": "http.request", "body": body})
+        route = asyncio.ensure_future(self._app(request.scope, messages.get, send))
+        # After the body, the only message left is that the client has gone.
+        gone = asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait([route, gone], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            raise HTTPException(503, "The server is stopping. Try again shortly.") from None
+        finally:
+            route.cancel()
+            gone.cancel()
+        if route.done():
+            route.result()
+
     def _check_caller(self, request: Request) -> None:
         if token := self._limits.token:
+            if request.method == "GET" and _PUBLIC.fullmatch(request.scope["path"]):
+                return
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not compare_digest(given.encode("latin-1"), token.encode()):
                 wanted = "Send the server's token, as `Authorization: Bearer TOKEN`."

@@ -1,16 +1,15 @@
-"""Explain an uploaded image."""
+"""The routes of an image explainer."""
 
-import json
-from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
-from fastapi import Form, Response, UploadFile
+from fastapi import APIRouter, Form, UploadFile
+from fastapi.responses import JSONResponse
 
-from elsewise.app.server.rows import Answer
+from elsewise.app.server.scheduler import Scheduler
 from elsewise.errors import ElsewiseError
 from elsewise.report.page import data_url
 
@@ -18,11 +17,12 @@ if TYPE_CHECKING:
     from elsewise import ImageExplainer
 
 
-def image_route(explainer: "ImageExplainer", threshold: float | None, answer: Answer) -> Callable[..., Any]:
-    """The handler."""
+def image_routes(explainer: "ImageExplainer", scheduler: Scheduler, threshold: float | None) -> APIRouter:
     from elsewise.images.data.files import UnreadableError, read
 
-    def explained(content: bytes, target: str | None) -> str:
+    router = APIRouter()
+
+    def explained(content: bytes, target: str | None) -> dict[str, Any]:
         with TemporaryDirectory() as folder:
             (path := Path(folder, "upload")).write_bytes(content)
             try:
@@ -35,10 +35,11 @@ def image_route(explainer: "ImageExplainer", threshold: float | None, answer: An
             # Without the upload's metadata, and lossless, so that it is the very picture that was scored.
             result.counterfactuals[0].save(png := BytesIO(), "PNG", icc_profile=None, compress_level=1)
             body["cases"][0]["counterfactual"] = data_url(png.getvalue(), "image/png")
-        return json.dumps(body)
+        return body
 
-    async def explain(image: UploadFile, target: Annotated[str | None, Form()] = None) -> Response:
+    @router.post("/explain")
+    async def explain(image: UploadFile, target: Annotated[str | None, Form()] = None) -> JSONResponse:
         """The smallest regions whose change gives the target class, or any other class."""
-        return await answer(partial(explained, await image.read(), target))
+        return JSONResponse(await scheduler.run(partial(explained, await image.read(), target)))
 
-    return explain
+    return router

@@ -1,20 +1,18 @@
-"""Explain rows that arrive as JSON."""
+"""The routes of a table explainer."""
 
-import json
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
-from fastapi import HTTPException, Response
-from pydantic import BaseModel, Field, WithJsonSchema
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from typing_extensions import TypeAliasType
 
 from elsewise.app.server.records import Records
+from elsewise.app.server.scheduler import Scheduler
 from elsewise.results.explanation import Explanation
-from elsewise.results.explanations import Explanations
 from elsewise.tables.explainer import TableExplainer
 
-Answer: TypeAlias = Callable[[Callable[[], str]], Awaitable[Response]]
+_BAD_ROW = (ValueError, TypeError, OverflowError)
 
 
 class _Options(BaseModel, extra="forbid"):
@@ -27,51 +25,87 @@ class _Options(BaseModel, extra="forbid"):
     names: list[str | int] | None = Field(None, description="What to call each row. Default: its position.")
 
 
-def rows_route(
-    explainer: TableExplainer, threshold: float | None, most: int, answer: Answer
-) -> Callable[..., Any]:
-    """The handler, whose request schema has the explainer's own columns."""
+def table_routes(
+    explainer: TableExplainer, scheduler: Scheduler, threshold: float | None, most: int
+) -> APIRouter:
+    """Their schema has the explainer's own columns. A request may have `most` rows."""
     explainer.outcome(threshold)
-    records = Records(explainer)
-    row_schema = WithJsonSchema(records.json_schema())
-
+    router, records = APIRouter(), Records(explainer)
     # Rows are checked later, so that a bad one fails alone.
+    row_schema = WithJsonSchema(records.json_schema())
     Row = TypeAliasType("Row", Annotated[Any, row_schema])
 
     class Request(_Options):
+        model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [records.example()]}]})
         rows: list[Row]
 
-    async def explain(request: Request) -> Response:
+    def check_size(rows: list[Any]) -> None:
+        if len(rows) > most:
+            raise HTTPException(413, f"There are {len(rows):,} rows, and the limit is {most:,}. Send fewer.")
+
+    @router.post("/explain")
+    async def explain(request: Request) -> JSONResponse:
         """For each row, the smallest change that gives the target. A bad row has the status "error"."""
         options: dict[str, Any] = dict(request)
         rows, names = options.pop("rows"), options.pop("names")
-        if len(rows) > most:
-            raise HTTPException(413, f"There are {len(rows):,} rows, and the limit is {most:,}. Send fewer.")
+        check_size(rows)
         if names is not None and len(names) != len(rows):
             raise HTTPException(422, f"There are {len(names)} names for {len(rows)} rows. Give one for each.")
         if options["threshold"] is None:
             options["threshold"] = threshold
-        return await answer(lambda: _explained(explainer, records, rows, names or range(len(rows)), options))
+        batch = _Batch(explainer, records, rows, names or list(range(len(rows))), options)
+        cases = await scheduler.in_chunks(batch.cases, len(rows))
+        cases += [
+            batch.failed(at, f"the request {scheduler.too_long}") for at in range(len(cases), len(rows))
+        ]
+        return JSONResponse((batch.head or await scheduler.run(batch.check)) | {"cases": cases})
 
-    return explain
+    return router
 
 
-def _explained(
-    explainer: TableExplainer, records: Records, rows: list[Any], names: Any, options: dict[str, Any]
-) -> str:
-    def explain(*places: int) -> Explanations:
-        frame = records.frame([rows[at] for at in places])
-        return explainer.explain(frame, names=[names[at] for at in places], **options)
+class _Batch:
+    """The rows of one request."""
 
-    def alone(at: int) -> Explanation:
+    def __init__(
+        self,
+        explainer: TableExplainer,
+        records: Records,
+        rows: list[Any],
+        names: list[Any],
+        options: dict[str, Any],
+    ) -> None:
+        self._explainer, self._records, self._rows, self._names, self._options = (
+            explainer,
+            records,
+            rows,
+            names,
+            options,
+        )
+        self.head: dict[str, Any] = {}
+        """All of the result but its cases."""
+
+    def check(self) -> dict[str, Any]:
+        """Raises if the options are at fault."""
+        self._explained(range(0))
+        return self.head
+
+    def cases(self, places: range) -> list[dict[str, Any]]:
         try:
-            return explain(at)[0]
-        except (ValueError, TypeError, OverflowError) as error:
-            return Explanation(names[at], "error", error=str(error))
+            return self._explained(places)
+        except _BAD_ROW as error:
+            if not self.head:
+                self.check()
+            if len(places) == 1:
+                return [self.failed(places[0], str(error))]
+        half = len(places) // 2
+        return self.cases(places[:half]) + self.cases(places[half:])
 
-    try:
-        result = explain(*range(len(rows)))
-    except (ValueError, TypeError, OverflowError):
-        # If the options are at fault, this raises again. Otherwise some row is, and must not fail the rest.
-        result = replace(explain(), cases=tuple(map(alone, range(len(rows)))))
-    return json.dumps(result.to_dict())
+    def failed(self, at: int, cause: str) -> dict[str, Any]:
+        return Explanation(self._names[at], "error", error=cause).to_dict()
+
+    def _explained(self, places: range) -> list[dict[str, Any]]:
+        frame = self._records.frame([self._rows[at] for at in places])
+        self.head = self._explainer.explain(
+            frame, names=[self._names[at] for at in places], **self._options
+        ).to_dict()
+        return list(self.head.pop("cases"))

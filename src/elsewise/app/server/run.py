@@ -17,6 +17,9 @@ from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError
 from elsewise.loading import load
 
+# On SIGTERM, small requests are still answered, and large ones get a 503.
+_SECONDS_TO_FINISH = 1
+
 
 def run_server(
     saved: Path, options: ModelOptions, images: ImageOptions, host: str, port: int, limits: Limits
@@ -34,7 +37,10 @@ def run_server(
         remark(f"Listening on http://{address}:{listener.getsockname()[1]} (see /docs)")
         # A model's warnings can quote a row, and the log must hold none.
         warnings.simplefilter("ignore")
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", server_header=False)).run([listener])
+        config = uvicorn.Config(
+            app, log_level="warning", server_header=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH
+        )
+        uvicorn.Server(config).run([listener])
 
 
 def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Explainer:

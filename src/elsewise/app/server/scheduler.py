@@ -1,0 +1,96 @@
+"""Requests take turns on the one thread that calls the model, and none can keep it."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from functools import partial
+from itertools import count
+from queue import PriorityQueue
+from time import monotonic
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
+
+from elsewise import progress
+
+_Made = TypeVar("_Made")
+
+# About how long a small request may have to wait for a chunk of a large one.
+_SECONDS_A_CHUNK = 0.2
+_FIRST_CHUNK, _MOST_GROWTH = 4, 8
+# A request that has had its turn lets pass those that arrive within this time, so it is never starved.
+_SECONDS_OF_COURTESY = 2.0
+
+
+class _Stopped(BaseException):
+    """No `Exception`, or it would be taken for the model's failure on some row."""
+
+
+class Scheduler:
+    """Work stops at the model's next call if its request is cancelled, or has had its `seconds`."""
+
+    def __init__(self, worker: Executor, seconds: float) -> None:
+        self._worker, self.seconds = worker, seconds
+        self._waiting: PriorityQueue[tuple[float, int, Future[Any], Callable[[], Any]]] = PriorityQueue()
+        self._arrivals = count()
+
+    async def run(self, work: Callable[[], _Made], *, limited: bool = True) -> _Made:
+        """The result of `work`. What is made once and then kept, as rules are, need not be `limited`."""
+        try:
+            return (await self._turn(work, self.seconds if limited else math.inf, False))[0]
+        except _Stopped:
+            raise HTTPException(504, f"The request {self.too_long}.") from None
+
+    async def in_chunks(self, work: Callable[[range], list[_Made]], total: int) -> list[_Made]:
+        """What `work` makes of so many items, a few at a time. If time runs out, the list ends early."""
+        made: list[_Made] = []
+        size, used, aim = _FIRST_CHUNK, 0.0, 0.0
+        while len(made) < total and used < self.seconds:
+            chunk = range(len(made), min(len(made) + size, total))
+            try:
+                some, took = await self._turn(partial(work, chunk), self.seconds - used, bool(made))
+            except _Stopped:
+                break
+            # A slow model spends much of its time on each call, whatever the rows, so chunks stay worth it.
+            aim = aim or max(_SECONDS_A_CHUNK, 2 * took)
+            made, used, size = (
+                made + some,
+                used + took,
+                math.ceil(size * min(aim / (took or aim), _MOST_GROWTH)),
+            )
+        return made
+
+    @property
+    def too_long(self) -> str:
+        return f"took over the limit of {self.seconds:g} s. Ask for less, or raise --max-seconds"
+
+    async def _turn(self, work: Callable[[], _Made], seconds: float, again: bool) -> tuple[_Made, float]:
+        abandoned = threading.Event()
+
+        def timed() -> tuple[_Made, float]:
+            started = monotonic()
+
+            def check() -> None:
+                if abandoned.is_set() or monotonic() - started > seconds:
+                    raise _Stopped
+
+            with progress.watched_by(check):
+                return work(), monotonic() - started
+
+        future: Future[tuple[_Made, float]] = Future()
+        self._waiting.put((monotonic() + again * _SECONDS_OF_COURTESY, next(self._arrivals), future, timed))
+        self._worker.submit(self._serve_next)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            abandoned.set()
+
+    def _serve_next(self) -> None:
+        *_, future, work = self._waiting.get()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)

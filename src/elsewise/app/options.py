@@ -67,6 +67,8 @@ class ModelOptions:
     """The number that stood for a missing value when an XGBoost model was trained. Its file does not say."""
     classes: Annotated[tuple[str, ...], _SEVERAL] = ()
     """Names for the model's outputs, in order, as in `legit,scam`."""
+    output: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Which of the model's outputs to explain, by place or name; or what it is: probabilities, logits, amount."""
     threshold: float | None = None
     """Your cut-off: the second class holds from this probability up."""
 

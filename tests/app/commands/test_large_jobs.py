@@ -122,6 +122,25 @@ def test_a_rerun_makes_the_failed_rows_again(run, fraud):
     assert_same_answers("why", "whole.parquet")
 
 
+def test_an_outage_stops_the_job_and_a_rerun_finishes_it(run, fraud):
+    Path("flaky_too.py").write_text(
+        FLAKY.replace('(rows["size"] == 999).any()', 'os.path.exists("why/_job.json")')
+    )
+    pd.to_pickle(fraud.model, "model.pkl")
+    job = JOB.replace("model.skops", "flaky_too:model --classes legit,scam --id listing")
+    run(f"{job} --out whole.parquet")
+    Path("down").touch()
+    stopped = run(f"{job} --out why/ --part-size 3")
+    assert (stopped.status, "ConnectionError" in stopped.err, Path("why/_SUCCESS").exists()) == (
+        2,
+        True,
+        False,
+    )
+    Path("down").unlink()
+    assert "already holds 3 of 6 rows" in run(f"{job} --out why/ --part-size 3").err
+    assert_same_answers("why", "whole.parquet")
+
+
 def test_a_job_of_format_1_resumes(run):
     shutil.copytree(Path(__file__).with_name("job-format-1"), ".", dirs_exist_ok=True)
     before = pd.read_parquet("why")

@@ -148,7 +148,7 @@ def test_a_tree_that_points_outside_itself_is_refused(tmp_path, field, index):
             load_model(str(tmp_path / "m.skops"))
 
 
-@pytest.mark.parametrize("native", [False])
+@pytest.mark.parametrize("native", [False, True])
 def test_an_xgboost_file_is_given_its_missing_value(run, native):
     rows = pd.DataFrame({"a": RANDOM.choice([-9, -20, 1, 2, 3], 300), "b": RANDOM.integers(0, 9, 300)})
     labels = rows.a.isin([-9, 3])
@@ -174,3 +174,21 @@ def test_an_xgboost_file_without_its_categories_needs_parquet(run):
     assert run("explain some.csv --model m.json --reference rows.parquet --out a.csv").status == 0
     wanted = booster.predict(xgboost.DMatrix(codes[:9], **options))
     assert pd.read_csv("a.csv").score.tolist() == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize("trained_on", [" {}", "{}"])
+def test_a_space_before_a_category_is_kept_only_if_the_model_knows_it(run, trained_on):
+    rows = ROWS.assign(town=ROWS.town.map(trained_on.format))
+    model = catboost.CatBoostClassifier(20, cat_features=list(CODED), silent=True, allow_writing_files=False)
+    model.fit(rows, LABELS).save_model("m.cbm")
+    ROWS.assign(town=" " + ROWS.town)[:30].to_csv("rows.csv", index=False)
+    assert run("explain rows.csv --model m.cbm --out a.csv").status == 0
+    assert pd.read_csv("a.csv").score.tolist() == pytest.approx(model.predict_proba(rows[:30])[:, 1])
+
+
+def test_one_of_several_outputs_is_picked(run):
+    Path("two.py").write_text("def amounts(rows):\n    return rows[['rent', 'size']] * 1.5")
+    command = "explain queue.csv --model two:amounts --reference history.csv --target 200: --out a.csv"
+    assert "--output" in run(command).err
+    assert run(f"{command} --output rent").status == 0
+    assert pd.read_csv("a.csv").score.tolist() == (pd.read_csv("queue.csv").rent * 1.5).tolist()

@@ -8,6 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import elsewise as ew
+from elsewise.app.files.models import load_model
 from elsewise.app.server.api import create_app
 from elsewise.app.server.gate import Limits
 
@@ -140,3 +141,40 @@ def test_json_values_reach_the_model_in_the_references_dtypes():
         ("age", 51)
     ]
     assert cases[2]["status"] == "error"
+
+
+def test_the_schemas_example_is_answered_and_is_nobodys_record():
+    count = np.arange(60)
+    reference = pd.DataFrame(
+        {
+            "name": [f"Person {n:03}" for n in count],
+            "account_no": 731_004_211 + 37 * count,
+            "income": 20_013 + 997 * count,
+            "plan": ["basic", "basic", "gold"] * 20,
+            "since": pd.date_range("2020-03-07", periods=60, freq="9D").strftime("%d/%m/%Y"),
+        }
+    )
+    table = ew.TableExplainer(lambda rows: rows.income * 0.31, reference)
+    with ThreadPoolExecutor(1) as worker:
+        client = TestClient(create_app(table, worker, Limits(9, 9999, 1)), base_url="http://localhost")
+        schema = client.get("/openapi.json")
+        (example,) = schema.json()["components"]["schemas"]["Request"]["examples"]
+        assert client.post("/explain", json=example).json()["cases"][0]["status"] in ("found", "already")
+    assert not [cell for cell in reference.drop(columns="plan").to_numpy().flat if str(cell) in schema.text]
+
+
+def test_docs_need_no_other_host_and_ask_for_the_token(explainer):
+    app = create_app(explainer, ThreadPoolExecutor(1), Limits(9, 9999, 1, "secret"))
+    client = TestClient(app, base_url="http://localhost")
+    page = client.get("/docs").text
+    assert ("//" in page, "Bearer" in page) == (False, True)
+    assert client.get("/assets/swagger/swagger-ui-bundle.js").status_code == 200
+
+
+def test_a_cut_off_is_saved_and_served(run, rows):
+    run("explain queue.csv --model model.skops --reference history.csv --threshold 0.2 --save saved")
+    table = ew.load("saved", model=load_model("model.skops"))
+    client = TestClient(
+        create_app(table, ThreadPoolExecutor(1), Limits(9, 9999, 1)), base_url="http://localhost"
+    )
+    assert client.post("/explain", json={"rows": rows[:1]}).json()["cutoffs"] == [0.2]

@@ -62,7 +62,7 @@ def record_of(setup: Setup, explainer: Explainer, queue: Queue, options: Mapping
     if isinstance(explainer, TableExplainer):
         policy = json.dumps(explainer.policy.to_dict(), default=str).encode()
         digests |= {"reference": _digest([setup.reference]), "policy": hashlib.sha256(policy).hexdigest()}
-        scores = explainer.fitted.model.sample_outputs(explainer.outcome()).scores
+        scores = explainer.fitted.model.sample_outputs(explainer.fitted.model.outcome()).scores
     else:
         digests |= {
             "reference": _digest(explainer.state.measured.sources),
@@ -71,7 +71,7 @@ def record_of(setup: Setup, explainer: Explainer, queue: Queue, options: Mapping
         scores = explainer.state.measured.probabilities
     settings = {**options, **asdict(setup.files), **asdict(setup.images), **asdict(setup.concepts)}
     settings |= {"names": None, "seed": setup.seed, "reference_sheet": setup.reference_sheet}
-    settings |= {name: getattr(setup.model, name) for name in ("classes", "missing")}
+    settings |= {name: getattr(setup.model, name) for name in ("classes", "missing", "output")}
     return Record(
         digests=digests, options=json.loads(json.dumps(settings)), scores=scores.ravel()[:_PROBED].tolist()
     )

@@ -44,4 +44,4 @@ def _fitted(setup: Setup, options: RuleOptions, model: Any) -> tuple[Explainer, 
     # The report names examples by their row in the file, so the explainer must see them all.
     explainer, table = tables.build(setup, model, every_row=True)
     labels = tables.true_labels(explainer, table, setup)
-    return explainer, explainer.rules(**size, threshold=setup.model.threshold, labels=labels)
+    return explainer, explainer.rules(**size, labels=labels)

@@ -1,10 +1,13 @@
 """A table explainer, from files."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from elsewise import store
 from elsewise.app.files.boosters import lacking_categories
@@ -16,7 +19,9 @@ from elsewise.files.table import TableFile
 from elsewise.tables.data.schema import with_categories
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.fitted import MOST_ROWS, kept_rows
+from elsewise.tables.models.calls import Outage
 from elsewise.tables.models.inputs import expected_by
+from elsewise.tables.models.model import Model
 from elsewise.tables.policy import Policy
 from elsewise.tables.policy_template import policy_template
 
@@ -48,8 +53,40 @@ def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableEx
         rewritten = {re.sub(r"\W", "_", name): name for name in file.written_as.values()}
         table = table.rename(columns=lambda name: rewritten.get(re.sub(r"\W", "_", name), name))
     left_out = [setup.files.label, None if setup.files.id in expected else setup.files.id]
-    data, classes = table.drop(columns=[name for name in left_out if name]), several(setup.model.classes)
-    return TableExplainer(model, data, policy=policy, seed=setup.seed, classes=classes or None), table
+    explainer_of = partial(
+        TableExplainer,
+        model,
+        policy=policy,
+        seed=setup.seed,
+        classes=several(setup.model.classes) or None,
+        threshold=setup.model.threshold,
+        output=several(setup.model.output) or None,
+    )
+    explainer = explainer_of(table.drop(columns=[name for name in left_out if name]))
+    if padded := [name for name in explainer.data if _knows_only_trimmed(explainer.fitted.model, name)]:
+        table[padded] = table[padded].apply(lambda column: column.str.strip())
+        explainer = explainer_of(table.drop(columns=[name for name in left_out if name]))
+    return explainer, table
+
+
+def _knows_only_trimmed(model: Model, name: Any) -> bool:
+    """Whether the model treats " State" as it does nonsense, but not "State". Few models list their categories."""
+    column = model.sample[name]
+    if (
+        infer_dtype(column) != "string"
+        or not (padded := column.str.strip().ne(column) & column.notna()).any()
+    ):
+        return False
+    rows, scores = model.sample[padded], []
+    for values in (rows[name], rows[name].str.strip(), "?" + rows[name] + "?"):
+        trial = rows.copy()
+        trial[name] = values
+        try:
+            scores.append(model.outputs(trial, model.outcome()).scores)
+        except Outage:
+            return False
+    written, trimmed, nonsense = np.nan_to_num(scores)
+    return np.array_equal(written, nonsense) and not np.array_equal(trimmed, nonsense)
 
 
 def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[TableFile, pd.DataFrame]:
@@ -65,7 +102,7 @@ def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[Table
 
 def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) -> pd.Series | None:
     """The label column in terms of the model's classes, if it can be read so."""
-    classes = explainer.outcome(setup.model.threshold).classes
+    classes = explainer.outcome().classes
     if setup.files.label is None or classes is None:
         return None
 

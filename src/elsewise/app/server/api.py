@@ -19,6 +19,7 @@ from elsewise.app.server.scheduler import Scheduler
 from elsewise.errors import ElsewiseError
 from elsewise.results.rules import RuleSet
 from elsewise.tables.explainer import TableExplainer
+from elsewise.tables.models.calls import Outage
 
 _DEEPEST = 5
 
@@ -67,7 +68,7 @@ def create_app(
 
 
 async def _unusable(request: Request, error: ElsewiseError) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 422)
+    return JSONResponse({"detail": str(error)}, 503 if isinstance(error, Outage) else 422)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:

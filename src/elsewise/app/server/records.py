@@ -3,15 +3,19 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from elsewise.errors import ElsewiseError, listed
 from elsewise.files.cells import ColumnType, typed
 from elsewise.files.numbers import DecimalClues
-from elsewise.tables.data.features import Category
+from elsewise.numeric import roundest
+from elsewise.results.jsonable import jsonable
+from elsewise.tables.data.features import Category, Date, Number, OneHot
 from elsewise.tables.explainer import TableExplainer
 
 _JSON_TYPES = {"number": "number", "flag": "boolean"}
+_PLACEHOLDERS = {"number": 0, "flag": False, "date": "2024-01-15", "text": "example"}
 _MOST_EXAMPLES = 20
 
 
@@ -23,6 +27,10 @@ class Records:
     def json_schema(self) -> dict[str, Any]:
         properties = {name: self._described(name) for name in self._types}
         return {"type": "object", "properties": properties, "required": list(properties)}
+
+    def example(self) -> dict[str, Any]:
+        """A made-up row: round numbers from the middle of each column, and common categories."""
+        return {name: jsonable(self._made_up(name)) for name in self._types}
 
     def frame(self, records: list[Any]) -> pd.DataFrame:
         """Cells are read as those of a file are."""
@@ -41,8 +49,21 @@ class Records:
         described = {"title": feature.style.label, "type": [kind, "null"]}
         if isinstance(feature, Category) and not feature.locked and feature.columns == (feature.name,):
             # Common categories. Never a value that could belong to one person.
-            described["examples"] = [feature.categories[at] for at in feature.offered[:_MOST_EXAMPLES]]
+            described["examples"] = jsonable([*map(feature.value, feature.offered[:_MOST_EXAMPLES])])
         return described
+
+    def _made_up(self, name: str) -> Any:
+        feature, expected = self._features[name], self._types[name]
+        if isinstance(feature, Category) and len(feature.offered):
+            common = feature.offered[feature.counts[feature.offered].argmax()]
+            if isinstance(feature, OneHot):
+                return int(list(map(str, feature.members)).index(name) == common)
+            return feature.value(common)
+        if isinstance(feature, Number) and feature.locked != "identifier":
+            middle = roundest(*np.quantile(feature.quantiles, [0.3, 0.7], method="nearest"))
+            value = feature.value(float(middle))
+            return str(value.date()) if isinstance(feature, Date) else value
+        return _PLACEHOLDERS.get("date" if expected.date_formats else expected.kind or "")
 
 
 def _column(cells: pd.Series, expected: ColumnType) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
@@ -9,8 +10,10 @@ from typing_extensions import TypeAliasType
 
 from elsewise.app.server.records import Records
 from elsewise.app.server.scheduler import Scheduler
+from elsewise.numeric import roundest
 from elsewise.results.explanation import Explanation
 from elsewise.tables.explainer import TableExplainer
+from elsewise.tables.models.calls import Outage
 
 _BAD_ROW = (ValueError, TypeError, OverflowError)
 
@@ -29,14 +32,17 @@ def table_routes(
     explainer: TableExplainer, scheduler: Scheduler, threshold: float | None, most: int
 ) -> APIRouter:
     """Their schema has the explainer's own columns. A request may have `most` rows."""
-    explainer.outcome(threshold)
     router, records = APIRouter(), Records(explainer)
+    example: dict[str, Any] = {"rows": [records.example()]}
+    if (outcome := explainer.outcome(threshold)).classes is None:
+        scores = explainer.fitted.model.sample_outputs(outcome).scores
+        example["target"] = [float(roundest(*np.nanquantile(scores, [0.6, 0.9]))), None]
     # Rows are checked later, so that a bad one fails alone.
     row_schema = WithJsonSchema(records.json_schema())
     Row = TypeAliasType("Row", Annotated[Any, row_schema])
 
     class Request(_Options):
-        model_config = ConfigDict(json_schema_extra={"examples": [{"rows": [records.example()]}]})
+        model_config = ConfigDict(json_schema_extra={"examples": [example]})
         rows: list[Row]
 
     def check_size(rows: list[Any]) -> None:
@@ -92,6 +98,8 @@ class _Batch:
     def cases(self, places: range) -> list[dict[str, Any]]:
         try:
             return self._explained(places)
+        except Outage:
+            raise
         except _BAD_ROW as error:
             if not self.head:
                 self.check()

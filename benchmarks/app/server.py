@@ -1,6 +1,5 @@
 """What a request costs beyond the library call, and how the server holds up under load.
 
-pip install psutil
 python benchmarks/app/server.py
 """
 
@@ -11,7 +10,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import cycle, takewhile
 from pathlib import Path
 from statistics import median
 
@@ -46,6 +45,20 @@ def overhead(url, explainer, queue):
         f"One row, median of {len(queue)}: library {median(library):.1f} ms, request {median(served):.1f} ms"
     )
     print(f"A request takes {extra:.1f} ms more")
+
+
+def beside_a_heavy_request(url, queue):
+    records = queue.to_dict("records")
+    heavy = {"rows": (records * 7)[:1000], "target": "legit", "effort": "thorough", "count": 3}
+    with ThreadPoolExecutor(1) as pool, httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+        running, waits = pool.submit(milliseconds, client.post, "/explain", json=heavy), []
+        for record in takewhile(lambda _: not running.done(), cycle(records)):
+            waits.append(milliseconds(client.post, "/explain", json={"rows": [record], "target": "legit"}))
+            time.sleep(0.1)
+    print(
+        f"One row beside a request of {running.result() / 1000:.0f} s, {len(waits)} times: "
+        f"median {median(waits):.0f} ms, longest {max(waits):.0f} ms"
+    )
 
 
 def load(url, server, queue, clients, seconds):
@@ -97,6 +110,7 @@ def main():
             try:
                 url = server.stderr.readline().split()[2]
                 overhead(url, explainer, queue)
+                beside_a_heavy_request(url, queue)
                 load(url, server, queue, arguments.clients, arguments.seconds)
             finally:
                 server.terminate()

@@ -58,17 +58,17 @@ class RuleOptions:
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     model: str | None = None
-    """A skops, ONNX, XGBoost, LightGBM or CatBoost file, a `train` folder, module:attribute or timm name."""
+    """A skops, ONNX or booster file, an MLflow model, a `train` folder, module:attribute or timm name."""
     weights: Path | None = None
     """Weights for the timm architecture (.safetensors or .pt)."""
     trust: bool = False
-    """Load a pickle or joblib file, which can run any code."""
+    """Load a pickle, a joblib file or an MLflow model, which can run any code."""
     missing: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None
     """The number that stood for a missing value when an XGBoost model was trained. Its file does not say."""
     classes: Annotated[tuple[str, ...], _SEVERAL] = ()
     """Names for the model's outputs, in order, as in `legit,scam`."""
     output: Annotated[tuple[str, ...], _SEVERAL] = ()
-    """Which of the model's outputs to explain, by place or name; or what it is: probabilities, logits, amount."""
+    """Which output of the model to explain, by place or name; or its kind: probabilities, logits, amount."""
     threshold: float | None = None
     """Your cut-off: the second class holds from this probability up."""
 

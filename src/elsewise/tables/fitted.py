@@ -11,6 +11,7 @@ import pandas as pd
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, listed
 from elsewise.frames import to_pandas
+from elsewise.mlflow_models import unpacked
 from elsewise.outcome import Outcome
 from elsewise.readout import OutputChoice
 from elsewise.results.explanations import Distribution
@@ -96,6 +97,7 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
     table, unused = (table.table, table.unused) if isinstance(table, SavedRows) else (table, ())
     given, container = to_pandas(table, "reference data")
     _check_size(given)
+    model = unpacked(model)
     adapter, policy, seed = adapt(model), settings.policy, settings.seed
     columns, kept = model_columns(model, list(given.columns)), kept_rows(len(given), seed)
     data = given[columns].take(kept).reset_index(drop=True)

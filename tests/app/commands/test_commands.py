@@ -12,6 +12,8 @@ import pytest
 import elsewise as ew
 from elsewise.app.demo import run as demo
 
+from ..serving import serving
+
 EXPLAIN = "explain queue.csv --model model.skops --reference history.csv --label verdict"
 RULES = "rules history.csv --model model.skops --label verdict --max-depth 2"
 
@@ -165,6 +167,11 @@ def test_the_demo_without_torch_runs_its_table_half_and_says_why(run, monkeypatc
     ]
     monkeypatch.chdir("tour")
     assert "INSTEAD OF" in run(done.out.split("elsewise ")[-1]).out
+    manual = (Path(__file__).parents[3] / "docs/command-line.md").read_text()
+    with serving(Path.cwd(), "--model model.skops") as client:
+        (example,) = client.get("/openapi.json").json()["components"]["schemas"]["Request"]["examples"]
+        for body in (example, json.loads(manual.partition("/explain --json '")[2].partition("'")[0])):
+            assert client.post("/explain", json=body).json()["cases"][0]["status"] == "found"
 
 
 def test_any_letter_prints_in_any_locale(run, fraud, monkeypatch):

@@ -188,7 +188,7 @@ def test_a_space_before_a_category_is_kept_only_if_the_model_knows_it(run, train
 
 def test_one_of_several_outputs_is_picked(run):
     Path("two.py").write_text("def amounts(rows):\n    return rows[['rent', 'size']] * 1.5")
-    command = "explain queue.csv --model two:amounts --reference history.csv --target 200: --out a.csv"
+    command = "explain queue.csv --model two:amounts --reference history.csv --label verdict --target 200:"
     assert "--output" in run(command).err
-    assert run(f"{command} --output rent").status == 0
+    assert run(f"{command} --output rent --out a.csv").status == 0
     assert pd.read_csv("a.csv").score.tolist() == (pd.read_csv("queue.csv").rent * 1.5).tolist()

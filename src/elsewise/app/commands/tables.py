@@ -16,6 +16,7 @@ from elsewise.app.terminal import remark, show
 from elsewise.errors import ElsewiseError, listed
 from elsewise.files.grid import Expected
 from elsewise.files.table import TableFile
+from elsewise.tables.data.privacy import CROWD
 from elsewise.tables.data.schema import with_categories
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.fitted import MOST_ROWS, kept_rows
@@ -70,7 +71,7 @@ def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableEx
 
 
 def _knows_only_trimmed(model: Model, name: Any) -> bool:
-    """Whether the model treats " State" as it does nonsense, but not "State". Few models list their categories."""
+    """Whether the model treats " State" as it does nonsense, but not "State"."""
     column = model.sample[name]
     if (
         infer_dtype(column) != "string"
@@ -111,10 +112,11 @@ def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) ->
 
     given = table[setup.files.label].astype(object).replace("", None)
     labels = given.dropna().map(plain).map({plain(label): label for label in classes})
-    if strangers := list(given[labels.index[labels.isna()]].unique()):
+    if len(strangers := given[labels.index[labels.isna()]].value_counts()):
+        shown = listed(strangers.index[strangers >= CROWD], 3) or "other values"
         remark(
-            f"Accuracy is left out: the labels hold {listed(strangers, 3)}, but the model's classes are "
-            f"{listed(classes)}. To name them, give --classes."
+            f"Accuracy is left out: the labels hold {shown}, but the model's classes are {listed(classes)}. "
+            "To name them, give --classes."
         )
         return None
     return labels.astype(object).reindex(table.index)

@@ -37,6 +37,7 @@ def run_demo(folder: Path) -> None:
     show("\n".join(f"  {report.resolve()}" for report in reports))
     show(
         f"\nThen try it yourself:\n  cd {folder}\n"
+        "  elsewise serve saved/ --model model.skops\n"
         "  elsewise explain queue.csv --model model.skops --reference history.csv --policy policy.toml"
     )
 
@@ -60,6 +61,7 @@ def _listings(folder: Path) -> list[Path]:
         store.write_file(folder / name, content)
 
     explainer = TableExplainer(model, features, policy=Policy.load(folder / "policy.toml"))
+    explainer.save(folder / "saved")
     result = explainer.explain(queue, target="legit", margin=0.3, names=queue["listing"])
     result.to_html(why := folder / "listings-why.html", by=queue["city"])
     show("\n\n".join(str(case) for case in result[:3]))

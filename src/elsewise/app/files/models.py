@@ -1,4 +1,4 @@
-"""A model from what the command line calls it: a file, a folder, a timm name or `module:attribute`."""
+"""A model from what the command line calls it: a file, a folder, a URI, a timm name or `module:attribute`."""
 
 import re
 import sys
@@ -12,6 +12,7 @@ from elsewise.app.files.boosters import load_catboost, load_xgboost
 from elsewise.app.files.skops_files import load_skops
 from elsewise.errors import ElsewiseError, as_bad_input, listed, require, require_extra
 from elsewise.loading import load
+from elsewise.mlflow_models import names_mlflow_model, unpacked
 
 _ATTRIBUTE = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<attribute>[\w.]+)")
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
@@ -32,6 +33,12 @@ def load_model(
         raise ElsewiseError(f"--missing is for an XGBoost file, and {name} is none. Leave it out.")
     if weights is not None:
         return _timm(name, weights)
+    if names_mlflow_model(name):
+        if not trust:
+            raise ElsewiseError(
+                f"{name} is an MLflow model, which can run any code. If you trust it, add --trust."
+            )
+        return unpacked(name)
     if path.is_dir():
         if store.kind_of(path) == "table":
             raise ElsewiseError(
@@ -45,8 +52,8 @@ def load_model(
     if _ATTRIBUTE.fullmatch(name):
         return load_attribute(name)
     raise ElsewiseError(
-        f"{name} does not exist. Name a model file, a folder from `elsewise train`, module:attribute, "
-        "or a timm architecture with --weights."
+        f"{name} does not exist. Name a model file, a folder from `elsewise train`, an MLflow model, "
+        "module:attribute, or a timm architecture with --weights."
     )
 
 

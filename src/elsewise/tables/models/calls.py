@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from elsewise import progress
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError
 from elsewise.frames import Container
@@ -80,6 +81,7 @@ class Caller:
         return reply
 
     def whole(self, frame: pd.DataFrame, asked: bool = False) -> Reply:
+        progress.checkpoint()
         scores, names = as_matrix(self.score(self.table(frame)), len(frame), self.picks)
         labels = self.labels(frame) if asked and self.predict else None
         return Reply(np.arange(len(frame)), scores, labels, names)

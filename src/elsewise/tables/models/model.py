@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from elsewise import progress
 from elsewise.arrays import Bools
 from elsewise.outcome import Outcome, Outputs
 from elsewise.readout import Readout, as_matrix
@@ -61,6 +62,7 @@ class Model:
     def matrix_outputs(self, matrix: Any, outcome: Outcome) -> Outputs:
         """From what the first step of a pipeline made of some rows."""
         assert self.adapter.halves
+        progress.checkpoint()
         count = matrix.shape[0]
         scores = as_matrix(self.adapter.halves[1](matrix), count, self.caller.picks)[0]
         return self._read(Reply(np.arange(count), scores), count, outcome)

@@ -12,6 +12,7 @@ from elsewise.report.rule_figures import rule_figures
 from elsewise.report.style import STYLE, colour, wash
 from elsewise.results.conditions import Label
 from elsewise.results.rules import RuleSet, sentences
+from elsewise.results.rules.evidence import UNLISTED
 from elsewise.results.shares import percent
 
 
@@ -46,6 +47,10 @@ def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
     measurement = rules.measurement(feature)
     if value is None:
         return "missing"
+    if value == UNLISTED:
+        return UNLISTED
+    if value in measurement.codes:
+        return f"code {value:g}"
     if measurement.categories is not None or isinstance(value, str):
         return measurement.category(value)
     tests = (each for rule in rules for each in rule.line if each.feature == feature)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import compress
+from math import inf
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -62,6 +64,12 @@ class Measurement:
     """The class that it is evidence for. A list recognises a class by its own evidence, if it has any."""
     dates: bool = False
     """The column holds dates, which thresholds count in whole days from 1970."""
+    zone: str | None = None
+    """The time zone in which those days begin."""
+    codes: tuple[float, ...] = ()
+    """Numbers that are no amounts, such as -9 for "no record". They are tested as numbers, told as codes."""
+    amounts: tuple[float, float] | None = None
+    """Where there are codes, the least and the greatest of the other values."""
 
     categories: tuple[Label, ...] | None = None
     ordered: bool = False
@@ -71,20 +79,28 @@ class Measurement:
 
     def read(self, frame: pd.DataFrame) -> Column:
         """The values to test: floats with NaN for numbers and days, objects for categories."""
-        if (feature := self.feature) not in frame.columns:
+        feature = self.feature
+        name = feature if feature in frame else {str(name): name for name in frame}.get(str(feature), feature)
+        if name not in frame:
             raise ElsewiseError(
                 f"The rules test {feature!r}, which the table lacks. {suggest(feature, frame)}"
             )
-        series = frame[feature]
+        series = frame.iloc[:, frame.columns.get_loc(name)]
         if self.categories is not None:
             return np.asarray(series.astype(object))
         try:
-            return np.floor(days(series)) if self.dates else _numbers(series)
+            return np.floor(days(self._in_zone(series))) if self.dates else _numbers(series)
         except (TypeError, ValueError) as error:
             kind = "dates" if self.dates else "numbers"
             raise ElsewiseError(
                 f"Column {feature!r} must hold {kind}. Convert it, then try again."
             ) from error
+
+    def _in_zone(self, series: pd.Series) -> pd.Series:
+        """One moment falls on one day, in whichever zone it is given. A time with no zone stays as it is."""
+        if self.zone is None or series.isna().all() or pd.Timestamp(series.dropna().iloc[0]).tzinfo is None:
+            return series
+        return pd.to_datetime(series.astype(object), utc=True, format="ISO8601").dt.tz_convert(self.zone)
 
     def title(self, names: Mapping[str, str]) -> str:
         """What is measured, in a word or two."""
@@ -103,15 +119,18 @@ class Measurement:
             value = self.category_names[self.categories.index(value)]
         return f'"{value}"' if isinstance(value, str) else str(value)
 
+    def may_show(self, value: Label) -> bool:
+        """A category that rules may not list could identify somebody. The "no" of a flag cannot."""
+        return self.categories is None or value in self.categories or value == 0
+
     def word(self, condition: "Condition", names: Mapping[str, str], condensed: bool = False) -> "Condition":
         """The condition with its text filled in."""
         subjects = self._names(names)
         if condition.values == () and not condition.negated:
             text = self.missing.format(*subjects)
         else:
-            text = self._category_text(condition, subjects) or self._range_text(
-                condition, subjects, condensed
-            )
+            worded = self._coded_text if self.codes else self._range_text
+            text = self._category_text(condition, subjects) or worded(condition, subjects, condensed)
             if not text:
                 text = self.known.format(*subjects)
             elif condition.missing and condition.states_missing:
@@ -126,11 +145,31 @@ class Measurement:
     def _category_text(self, condition: "Condition", subjects: list[str]) -> str:
         if not condition.values:
             return ""
-        *first, last = (self.category(value) for value in condition.values)
-        listing = f"{', '.join(first)} or {last}" if first else last
-        if self.ordered and len(first) > 1 and condition.values == (self.categories or ())[-len(first) - 1 :]:
-            listing = f"{first[0]} or higher"
+        names = [self.category(value) for value in condition.values]
+        listing = _or_list(names)
+        if self.ordered and len(names) > 2 and condition.values == (self.categories or ())[-len(names) :]:
+            listing = f"{names[0]} or higher"
         return (self.none_of if condition.negated else self.one_of).format(*subjects, value=listing)
+
+    def _coded_text(self, condition: "Condition", subjects: list[str], condensed: bool) -> str:
+        """A bound that only parts codes from amounts is told by naming the codes."""
+        low, high, (least, most) = condition.low, condition.high, self.amounts or (-inf, inf)
+        passed = dict(zip(self.codes, condition.holds(np.array(self.codes, float)), strict=True))
+        named = "the code " + _or_list([f"{code:g}" for code in self.codes if passed[code]] or [""])
+        if any(passed.values()) and (
+            (high is not None and high < least) or (low is not None and low >= most)
+        ):
+            return self.one_of.format(*subjects, value=named)
+        low = None if low is not None and min(self.codes) <= low < least else low
+        high = None if high is not None and most <= high < max(self.codes) else high
+        stated = Condition(self.feature, low, high)
+        text = self._range_text(stated, subjects, condensed)
+        seeming = compress(self.codes, stated.holds(np.array(self.codes, float)))
+        left_out = [f"{code:g}" for code in seeming if not passed[code]]
+        if not text:
+            return self.none_of.format(*subjects, value=f"the code {_or_list(left_out)}") if left_out else ""
+        exception = f", but not the code {_or_list(left_out)}" if left_out else ""
+        return f"({text} or {named}{exception})" if any(passed.values()) else text + exception
 
     def _range_text(self, condition: "Condition", subjects: list[str], condensed: bool) -> str:
         low, high = condition.low, condition.high
@@ -221,6 +260,10 @@ def passing(conditions: Conjunction, columns: Mapping[str | int, Column], count:
 
 def read_columns(frame: pd.DataFrame, measurements: Iterable[Measurement]) -> dict[str | int, Column]:
     return {measurement.feature: measurement.read(frame) for measurement in measurements}
+
+
+def _or_list(words: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _numbers(series: pd.Series) -> Column:

@@ -37,6 +37,8 @@ class BinnedColumn:
         """Bins for a whole column, laid out by `rows` alone so that held-out rows have no say."""
         if measurement.categories is None:
             free = [] if measurement.only_landmarks else _cuts(column[rows])
+            if measurement.codes and measurement.amounts:
+                free += [*measurement.codes, measurement.amounts[1]]
             cuts = sorted({*free, *(float(mark.value) for mark in measurement.landmarks)})
             codes = np.where(np.isnan(column), 0, 1 + np.searchsorted(np.array(cuts, column.dtype), column))
             return BinnedColumn(measurement, codes.astype(np.int16), cuts=tuple(cuts))

@@ -58,8 +58,10 @@ class SquaredError:
 
     @staticmethod
     def of(values: Floats) -> "SquaredError":
-        centre, spread = float(values.mean()), float(values.std()) or 1.0
-        scaled = (values - centre) / spread
+        """Where the model failed, a value is NaN, and its row is never fitted."""
+        known = np.isfinite(values)
+        centre, spread = float(values[known].mean()), float(values[known].std()) or 1.0
+        scaled = np.where(known, (values - centre) / spread, 0)
         return SquaredError(np.column_stack([np.ones(len(values)), scaled, scaled**2]), centre, spread)
 
     def loss(self, sums: Floats) -> Floats:

@@ -14,7 +14,7 @@ from elsewise.numeric import as_printed, roundest
 from elsewise.results.conditions import Column, Condition, Conjunction, Measurement, passing, read_columns
 from elsewise.results.jsonable import as_python
 from elsewise.results.rules import RuleSet
-from elsewise.results.rules.evidence import Bar, BranchExamples, Example, Examples
+from elsewise.results.rules.evidence import UNLISTED, Bar, BranchExamples, Example, Examples
 from elsewise.results.rules.rule_set import Branch
 
 Draw: TypeAlias = Callable[[int, Conjunction], bytes]
@@ -99,12 +99,16 @@ class _Illustrator:
         worded = tuple(map(self.rules.worded, conditions)) if self.picture and pictured else ()
         return Example(
             title=str(self.titles[row]) if self.titles is not None else f"row {row + 1}",
-            values=tuple((feature, _value(self.columns[feature][row])) for feature in features),
+            values=tuple((feature, self._shown(feature, row)) for feature in features),
             model=as_python(self.model[row]),
             rule=int(self.fired[row]),
             truth=None if self.truth is None else _value(self.truth[row]),
             picture=self.picture(int(row), worded) if self.picture and pictured else None,
         )
+
+    def _shown(self, feature: str | int, row: int) -> Any:
+        value = _value(self.columns[feature][row])
+        return value if value is None or self.rules.measurement(feature).may_show(value) else UNLISTED
 
     def _bar(self, name: str, rows: Ints, passed: Bools) -> Bar:
         model, classes = self.model[rows], self.rules.classes
@@ -130,14 +134,18 @@ def _intervals(measurement: Measurement, condition: Condition, column: Column) -
     groups = [("missing", ~known)]
     if measurement.categories is not None:
         for side in (known & ~passed, known & passed):
-            common = list(pd.Series(column[side], dtype=object).value_counts().index[:_BARS_PER_SIDE])
+            by_count = pd.Series(column[side], dtype=object).value_counts().index
+            common = list(filter(measurement.may_show, by_count))[:_BARS_PER_SIDE]
             groups += [(measurement.category(value), side & _among(column, [value])) for value in common]
             groups.append(("others", side & ~_among(column, common)))
         return groups
+    groups += [(f"code {code:g}", column == code) for code in measurement.codes]
+    known &= ~np.isin(column, measurement.codes)
     cuts = {*_quartiles(column[known & passed]), *_quartiles(column[known & ~passed])}
     cuts |= {bound for bound in (condition.low, condition.high) if bound is not None}
-    for low, high in pairwise([None, *sorted(cuts), None]):
-        groups.append((_range_name(measurement, low, high), Condition("", low, high).holds(column)))
+    least, most = measurement.amounts or (-np.inf, np.inf)
+    for low, high in pairwise([None, *sorted(cut for cut in cuts if least <= cut < most), None]):
+        groups.append((_range_name(measurement, low, high), known & Condition("", low, high).holds(column)))
     return groups
 
 
@@ -157,7 +165,7 @@ def _range_name(measurement: Measurement, low: float | None, high: float | None)
     if len(measurement.unit) > len("{} km"):
         measurement = replace(measurement, unit="{}")
     if low is None:
-        return "known" if high is None else f"up to {measurement.number(high)}"
+        return "any amount" if high is None else f"up to {measurement.number(high)}"
     if high is None:
         return f"over {measurement.number(low)}"
     return f"{measurement.number(low)} to {measurement.number(high)}"

@@ -22,7 +22,7 @@ from elsewise.tables.data.pairs import Pairs
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.models.adapters import adapt
 from elsewise.tables.models.fast_path import FastPath, fast_path_through
-from elsewise.tables.models.inputs import encoded_by, model_columns
+from elsewise.tables.models.inputs import encoded_by, model_columns, steps_of
 from elsewise.tables.models.model import Model
 from elsewise.tables.models.probing import probe
 from elsewise.tables.policy import Policy
@@ -49,6 +49,7 @@ class FittedTable:
     """The state under an explainer. Searching, saving, rules and audits take this."""
 
     model: Model
+    model_name: str
     data: pd.DataFrame
     """The reference rows that are kept, in the model's columns."""
     kept: Ints
@@ -70,6 +71,11 @@ class FittedTable:
     @property
     def seed(self) -> int:
         return self.settings.seed
+
+    @property
+    def kept_index(self) -> pd.Index:
+        """The labels of the rows in `data`, or else their places."""
+        return pd.Index(self.kept) if self.index is None else self.index[self.kept]
 
     def outcome(self, threshold: float | None = None, target: Any = (None, None)) -> Outcome:
         """How the model is read, at the explainer's cut-off unless another is given."""
@@ -116,6 +122,7 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
     )
     return FittedTable(
         model=scored,
+        model_name=getattr(model, "__name__", None) or type(steps_of(model)[-1]).__name__,
         data=data,
         kept=kept,
         row_count=len(given),

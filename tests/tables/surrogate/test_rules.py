@@ -1,5 +1,6 @@
 import re
 import sqlite3
+from datetime import timedelta, timezone
 
 import duckdb
 import numpy as np
@@ -141,3 +142,82 @@ def test_dates_are_tested_by_the_day(as_text):
     wanted = [False] * 240 + [True] * 360
     assert in_sqlite(rules.to_sql(), rows) == in_duckdb(rules.to_sql(), rows) == wanted
     assert rules.predict(rows).tolist() == wanted
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York", timezone(timedelta(hours=-3)), "UTC"])
+def test_days_begin_in_the_columns_own_time_zone(zone):
+    rows = pd.DataFrame({"opened": pd.date_range("2024-02-01", periods=600, freq="3h", tz=zone)})
+    rules = ew.TableExplainer(lambda x: x.opened >= pd.Timestamp("2024-03-02", tz=zone), rows).rules()
+    rules, wanted = ew.RuleSet.from_json(rules.to_json()), [False] * 240 + [True] * 360
+    elsewhere = rows.assign(opened=rows.opened.dt.tz_convert("Asia/Kolkata"))
+    assert rules.predict(rows).tolist() == rules.predict(elsewhere).tolist() == wanted
+    assert in_sqlite(rules.to_sql(), rows) == in_duckdb(rules.to_sql(), elsewhere) == wanted
+
+
+@pytest.mark.parametrize("name", [1.5, 7, ("a", "b"), pd.Timestamp("2024-01-01"), "{0} {x}", ""])
+def test_any_name_of_a_column_survives_json(name):
+    rows = applicants(200)[["used", "income"]].set_axis(pd.Index([name, "b"], tupleize_cols=False), axis=1)
+    rules = ew.TableExplainer(lambda x: x.iloc[:, 0] > 0.5, rows).rules(1)
+    again = ew.RuleSet.from_json(rules.to_json())
+    assert again == rules
+    assert again.predict(rows).tolist() == (rows.iloc[:, 0] > 0.5).tolist()
+
+
+def test_one_row_as_a_dict_or_a_series():
+    rows = applicants(300)
+    rules = ew.TableExplainer(risk, rows, classes=["good", "bad"]).rules()
+    row = {"income": 50_000, "used": 0.9, "job": "clerk"}
+    assert rules.predict(row).tolist() == rules.predict(pd.Series(row)).tolist() == ["bad"]
+    assert rules.predict(row | {"used": None}).tolist() == ["good"]
+
+
+@pytest.mark.parametrize("failure", [np.nan, np.inf])
+def test_a_regression_that_fails_on_one_row(failure):
+    rows = applicants(200).assign(debt=[-1, *[0] * 199])
+    rules = ew.TableExplainer(lambda x: np.where(x.debt < 0, failure, 5.5 + (x.used > 0.5)), rows).rules(1)
+    assert sorted(rule.outcome for rule in rules) == [5.5, 6.5]
+    assert "failed on 1 row," in str(rules)
+
+
+def test_labels_are_matched_and_cases_are_named_by_the_index():
+    rows = applicants().set_index("customer_id")
+    labels = pd.Series(np.where(risk(rows) >= 0.2, "bad", "good"), rows.index).sample(frac=1, random_state=0)
+    rules = ew.TableExplainer(risk, rows, classes=["good", "bad"], threshold=0.2).rules(1, labels=labels)
+    assert rules.evidence.model_accuracy.value == 1
+    for case in rules.examples.disagreements:
+        assert rules.predict(rows.loc[case.title])[0] != labels[case.title] == case.model
+    assert len(rules.examples.disagreements) == rules.evidence.count - rules.evidence.fidelity.hits > 0
+    assert rules.setting == {
+        "Model": "risk",
+        "Data": "900 reference rows, 3 columns",
+        "Cut-off": '"bad" from a probability of 20%',
+    }
+
+
+@pytest.mark.parametrize("form", ["tree", "list"])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_value_that_few_rows_share_is_never_shown(form, ordered):
+    emails = [f"person{at}@example.org" for at in range(120)] + ["none given"] * 500 + ["withheld"] * 280
+    rows = applicants().assign(email=pd.Categorical(emails, ordered=ordered))
+    model = lambda x: (x.email.astype(str) < "q") & (x.email != "none given") & (x.used > 0.1)  # noqa: E731
+    rules = ew.TableExplainer(model, rows).rules(1, form=form)
+    assert rules[0].conditions[0].feature == "email"
+    assert "person" not in rules.to_html() + rules.to_json() + rules.to_sql()
+
+
+@pytest.mark.parametrize(
+    ("model", "sentence"),
+    [
+        (lambda x: x.months < 0, "months is the code -9 or -7"),
+        (lambda x: x.months > -9, "months is not the code -9"),
+        (lambda x: x.months <= 20, "(months is at most 20 or the code -9 or -7)"),
+        (lambda x: x.months.between(0, 20), "months is at most 20, but not the code -9 or -7"),
+        (lambda x: x.months.between(-7, 20), "(months is at most 20 or the code -7, but not the code -9)"),
+        (lambda x: x.months > 20, "(months is more than 20 or the code 999)"),
+    ],
+)
+def test_special_codes_are_told_as_codes(model, sentence):
+    rows = pd.DataFrame({"months": np.tile([-9, -9, -7, -7, 999, *range(41)], 10)})
+    rules = ew.TableExplainer(model, rows, policy=ew.Policy(special={"months": [-9, -8, -7, 999]})).rules(2)
+    assert rules.fidelity == 1
+    assert [str(rule) for rule in rules if rule.outcome] == [f"IF {sentence} THEN True"]

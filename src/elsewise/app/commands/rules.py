@@ -41,7 +41,7 @@ def _fitted(setup: Setup, options: RuleOptions, model: Any) -> tuple[Explainer, 
         vision = images.build(setup, model, options.backbone, options.method)
         return vision, vision.rules(**size, evidence=options.evidence)
     require_model(model)
-    # The report names examples by their row in the file, so the explainer must see them all.
+    # The report names examples by their ID or their row in the file, so the explainer must see them all.
     explainer, table = tables.build(setup, model, every_row=True)
     labels = tables.true_labels(explainer, table, setup)
     return explainer, explainer.rules(**size, labels=labels)

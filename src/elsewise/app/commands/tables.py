@@ -54,6 +54,9 @@ def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableEx
         rewritten = {re.sub(r"\W", "_", name): name for name in file.written_as.values()}
         table = table.rename(columns=lambda name: rewritten.get(re.sub(r"\W", "_", name), name))
     left_out = [setup.files.label, None if setup.files.id in expected else setup.files.id]
+    if every_row:
+        file.require(table, "--id names", setup.files.id)
+        table.index = pd.Index(table[setup.files.id] if setup.files.id else table.index + 1)
     explainer_of = partial(
         TableExplainer,
         model,
@@ -101,7 +104,7 @@ def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[Table
     return file, table
 
 
-def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) -> pd.Series | None:
+def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) -> np.ndarray | None:
     """The label column in terms of the model's classes, if it can be read so."""
     classes = explainer.outcome().classes
     if setup.files.label is None or classes is None:
@@ -110,7 +113,7 @@ def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) ->
     def plain(label: object) -> str:
         return str(label).strip().casefold().removesuffix(".0")
 
-    given = table[setup.files.label].astype(object).replace("", None)
+    given = table[setup.files.label].astype(object).replace("", None).reset_index(drop=True)
     labels = given.dropna().map(plain).map({plain(label): label for label in classes})
     if len(strangers := given[labels.index[labels.isna()]].value_counts()):
         shown = listed(strangers.index[strangers >= CROWD], 3) or "other values"
@@ -119,7 +122,7 @@ def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) ->
             "To name them, give --classes."
         )
         return None
-    return labels.astype(object).reindex(table.index)
+    return np.asarray(labels.astype(object).reindex(given.index))
 
 
 def write_policy(data: Path, files: FileOptions, out: Path | None) -> None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from elsewise.results.conditions import Label
 from elsewise.results.shares import Share
 
+UNLISTED = "(a rare value)"
+"""What an example shows in place of a category that no rule may name."""
+
 
 @dataclass(frozen=True)
 class Closeness:

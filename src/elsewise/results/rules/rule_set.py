@@ -187,8 +187,7 @@ class RuleSet(Sequence[Rule]):
 
     def to_sql(self, dialect: sql.Dialect = "standard") -> str:
         """A CASE expression that gives what `predict` gives."""
-        dates = [each.feature for each in self.measurements if each.dates]
-        return sql.case([(rule.line, rule.outcome) for rule in self], dates, dialect)
+        return sql.case([(rule.line, rule.outcome) for rule in self], self.measurements, dialect)
 
     def to_json(self, path: store.AnyPath | None = None) -> str:
         """Everything but the example cases and pictures. `from_json` reads it back."""

@@ -1,23 +1,26 @@
 """Rules as a SQL CASE expression."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Literal, TypeAlias, get_args
 
+import pandas as pd
+
 from elsewise.errors import ElsewiseError, suggest
-from elsewise.results.conditions import Condition, Label, day
+from elsewise.results.conditions import Condition, Label, Measurement, day
 
 # MySQL, BigQuery and Spark read double quotes as text, and a backslash in text as an escape.
 Dialect: TypeAlias = Literal["standard", "mysql"]
 
 
 def case(
-    rules: Sequence[tuple[Sequence[Condition], Label]], dates: Collection[str | int], dialect: Dialect
+    rules: Sequence[tuple[Sequence[Condition], Label]], measurements: Sequence[Measurement], dialect: Dialect
 ) -> str:
     """One WHEN for each rule, and ELSE for the last line of a list. NULL is the missing value."""
     if dialect not in get_args(Dialect):
         raise ElsewiseError(f"There is no SQL dialect {dialect!r}. {suggest(dialect, get_args(Dialect))}")
+    tested = {each.feature: each for each in measurements}
     lines = [
-        f"  WHEN {' AND '.join(_test(c, c.feature in dates, dialect) for c in conditions) or '1 = 1'}"
+        f"  WHEN {' AND '.join(_test(c, tested[c.feature], dialect) for c in conditions) or '1 = 1'}"
         f" THEN {_literal(outcome, dialect)}"
         for conditions, outcome in rules
     ]
@@ -26,14 +29,14 @@ def case(
     return "\n".join(["CASE", *lines, "END"])
 
 
-def _test(condition: Condition, is_date: bool, dialect: Dialect) -> str:
+def _test(condition: Condition, measurement: Measurement, dialect: Dialect) -> str:
     name = _quoted(str(condition.feature), "`" if dialect == "mysql" else '"')
     if condition.values == ():
         return f"{name} IS NOT NULL" if condition.negated else f"{name} IS NULL"
     # A day ends where the next begins, which holds for dates, timestamps and ISO text alike.
-    signs = (">=", "<") if is_date else (">", "<=")
+    signs = (">=", "<") if measurement.dates else (">", "<=")
     tests = [
-        f"{name} {sign} {_literal(day(bound + 1) if is_date else bound, dialect)}"
+        f"{name} {sign} {_literal(_day_after(bound, measurement) if measurement.dates else bound, dialect)}"
         for sign, bound in zip(signs, (condition.low, condition.high), strict=True)
         if bound is not None
     ]
@@ -42,6 +45,13 @@ def _test(condition: Condition, is_date: bool, dialect: Dialect) -> str:
         tests.append(f"{name} {'NOT IN' if condition.negated else 'IN'} ({values})")
     test = " AND ".join(tests)
     return f"({test} OR {name} IS NULL)" if condition.missing else test
+
+
+def _day_after(days: float, measurement: Measurement) -> str:
+    """In a time zone, its midnight with the offset, lest a database read it in its own zone."""
+    if (zone := measurement.zone) is None:
+        return day(days + 1)
+    return str(pd.Timestamp(day(days + 1)).tz_localize(zone, ambiguous=True, nonexistent="shift_forward"))
 
 
 def _literal(value: Label, dialect: Dialect) -> str:

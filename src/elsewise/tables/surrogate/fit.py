@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Ints
-from elsewise.errors import ElsewiseError, listed
+from elsewise.errors import listed
+from elsewise.frames import one_for_each
 from elsewise.results.rules import RuleSet
 from elsewise.rules import Partition, illustrate, learn_rules
 from elsewise.rules.learner import Form, check_size
@@ -16,9 +17,10 @@ from elsewise.tables.data.features import Feature
 from elsewise.tables.fitted import FittedTable
 from elsewise.tables.surrogate.columns import measurements_of
 from elsewise.tables.surrogate.rows import blended_rows
+from elsewise.tables.surrogate.setting import case_titles, setting_of
 
-# The shares of rows that test the rules and that choose their number, and the most that either needs.
-_HELD_OUT, _VALIDATION, _MOST_TESTED = 0.2, 0.15, 5000
+# The shares of rows that test the rules and that choose their number.
+_HELD_OUT, _VALIDATION = 0.2, 0.15
 # A smaller table is filled up with blended rows, so that chance does not pick its thresholds.
 _ENOUGH_ROWS, _MOST_BLENDS_PER_ROW = 24_000, 15
 # A wide table is fitted on fewer rows.
@@ -44,11 +46,16 @@ def fit_rules(
 
     def answers_for(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         outputs = fitted.model.outputs(rows, outcome)
-        return outputs.scores[:, -1] if outcome.classes is None else outputs.decisions, outputs.failed
+        answers = outputs.scores[:, -1] if outcome.classes is None else outputs.decisions
+        return answers, outputs.failed | np.isinf(answers)
 
     answers, failed = answers_for(data)
     parts = _split(np.flatnonzero(~failed), answers, random)
-    truth = None if labels is None else _aligned(labels, fitted)
+    truth = (
+        None
+        if labels is None
+        else one_for_each(labels, fitted.row_count, [fitted.index], "labels")[fitted.kept]
+    )
     by_feature = {feature: measurements_of(feature, data) for feature in features}
     measurements = list(chain.from_iterable(by_feature.values()))
     notes = _notes([feature for feature in features if not by_feature[feature]], int(failed.sum()))
@@ -80,21 +87,21 @@ def fit_rules(
         every_class=every_class,
         names={str(feature.name): feature.style.label for feature in features},
     )
-    titles = [f"row {position + 1}" for position in fitted.kept]
+    titles = case_titles(fitted.kept_index)
     rules = illustrate(rules, data, outputs, rows=parts.held_out, titles=titles, labels=truth)
-    return replace(rules, notes=(*rules.notes, *notes))
+    zones = [
+        f"The days of {each.feature!r} begin in {each.zone}." for each in rules.measurements if each.zone
+    ]
+    return replace(rules, notes=(*rules.notes, *notes, *zones), setting=setting_of(fitted, outcome))
 
 
 def _split(rows: Ints, answers: np.ndarray, random: np.random.Generator) -> Partition:
     """Deal the rows out in the order of their answers, so that each part gets its share of a rare class."""
     rows = random.permutation(rows)
     rows = rows[np.argsort(answers[rows], kind="stable")]
-    held_out, validation = (
-        min(share, _MOST_TESTED / max(len(rows), 1)) for share in (_HELD_OUT, _VALIDATION)
-    )
     # Multiples of the golden ratio spread evenly over any stretch of rows.
     lot = (np.arange(len(rows)) * (5**0.5 - 1) / 2 + 0.9) % 1
-    part = np.digitize(lot, [held_out, held_out + validation])
+    part = np.digitize(lot, [_HELD_OUT, _HELD_OUT + _VALIDATION])
     return Partition(*(np.sort(rows[part == which]) for which in (2, 1, 0)))
 
 
@@ -105,17 +112,10 @@ def _with_blends(parts: Partition, rows: Ints, sources: Ints) -> Partition:
     )
 
 
-def _aligned(labels: Any, fitted: FittedTable) -> np.ndarray:
-    given = np.asarray(labels, dtype=object).ravel()
-    if len(given) != fitted.row_count:
-        raise ElsewiseError(
-            f"labels has {len(given):,} values for {fitted.row_count:,} reference rows. Give one each."
-        )
-    return given[fitted.kept]
-
-
 def _notes(untested: list[Feature], failures: int) -> list[str]:
-    notes = [f"The model failed on {failures:,} rows, which are left out."] if failures else []
+    notes = (
+        [f"The model failed on {failures:,} row{'s' * (failures > 1)}, left out here."] if failures else []
+    )
     if names := [
         feature.name for feature in untested if feature.locked not in ("constant", "no plain values")
     ]:

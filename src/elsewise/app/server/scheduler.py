@@ -19,7 +19,9 @@ _Made = TypeVar("_Made")
 
 # About how long a small request may have to wait for a chunk of a large one.
 _SECONDS_A_CHUNK = 0.2
-_FIRST_CHUNK, _MOST_GROWTH = 4, 8
+_FIRST_CHUNK, _MOST_GROWTH = 2, 8
+# A slow model may take as long for 100 rows as for 2. With this much slack its chunks still grow.
+_SLACK = 1.25
 # A request that has had its turn lets pass those that arrive within this time, so it is never starved.
 _SECONDS_OF_COURTESY = 2.0
 
@@ -53,8 +55,7 @@ class Scheduler:
                 some, took = await self._turn(partial(work, chunk), self.seconds - used, bool(made))
             except _Stopped:
                 break
-            # A slow model spends much of its time on each call, whatever the rows, so chunks stay worth it.
-            aim = aim or max(_SECONDS_A_CHUNK, 2 * took)
+            aim = aim or max(_SECONDS_A_CHUNK, _SLACK * took)
             made, used, size = (
                 made + some,
                 used + took,

@@ -1,5 +1,7 @@
 """The command line. Each command imports its work late, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +25,7 @@ from elsewise.app.options import (
 from elsewise.errors import Argument, ElsewiseError, require_extra
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # The library's parameters that are not simply --their-name here, and what to add to an error about one.
 _OPTIONS = {
@@ -246,6 +249,11 @@ def _refuse(message: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status."""
+    if arguments is None:
+        # Imports make a million objects that live to the end. Searching them for garbage, again and again
+        # and once more at exit, is a quarter of a short command's time.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     try:
         with terminal.reporting():
             return app(arguments, print_error=False, exit_on_error=False) or 0

@@ -13,7 +13,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from clevercsv import Detector
 
 from elsewise.errors import ElsewiseError, listed
 from elsewise.files import grid
@@ -59,7 +58,13 @@ def blocks_of(path: Path, expected: grid.Expected, encoding: str | None, sheet: 
 
 def _delimiter(file: TextFile) -> str:
     sample = "".join(line.rstrip("\r\n") + "\n" for line in islice(file, 100))
-    dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|"]) if sample.strip() else None
+    present = [delimiter for delimiter in ",;\t|" if delimiter in sample]
+    if len(present) < 2:
+        return "".join(present) or ","
+    # Imported only where there is a choice, since that takes as long as explaining a few rows.
+    from clevercsv import Detector
+
+    dialect = Detector().detect(sample, delimiters=present)
     return (dialect and dialect.delimiter) or ","
 
 

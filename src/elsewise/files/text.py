@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import chardet
-
 from elsewise.errors import ElsewiseError
 
 _log = logging.getLogger(__name__)
@@ -38,6 +36,10 @@ def _detected(path: Path) -> str:
         for sample in iter(partial(file.read, _SAMPLE_BYTES), b""):
             if not sample.isascii():
                 break
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
+    import chardet
+
     codec = (
         chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
     )

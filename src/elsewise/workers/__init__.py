@@ -11,9 +11,6 @@ from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
-
 from elsewise.errors import Argument, ElsewiseError
 from elsewise.workers.parcel import pack, with_parcel
 
@@ -42,14 +39,19 @@ def mapped(
         raise ElsewiseError(
             Argument.given("n_jobs", n_jobs), " must be a number of workers, or -1 for all cores."
         )
-    if n_jobs != 1 and (client := dask_client.get() or getattr(get_active_backend()[0], "client", None)):
+    if n_jobs == 1:
+        return (job(shared, *item) for item in items)
+    from joblib import delayed, effective_n_jobs
+    from joblib.parallel import get_active_backend
+
+    if client := dask_client.get() or getattr(get_active_backend()[0], "client", None):
         from elsewise.workers.cluster import on_cluster
 
         return on_cluster(client, job, shared, items)
     rest = iter(items)
     first = list(islice(rest, 2))
     items = chain(first, rest)
-    if n_jobs == 1 or len(first) < 2 or effective_n_jobs(n_jobs) == 1:
+    if len(first) < 2 or effective_n_jobs(n_jobs) == 1:
         return (job(shared, *item) for item in items)
     if threads:
         return _run((delayed(job)(shared, *item) for item in items), n_jobs, "threads")
@@ -58,6 +60,8 @@ def mapped(
 
 
 def _run(calls: Iterable[Any], n_jobs: int, prefer: str) -> Iterator[Any]:
+    from joblib import Parallel
+
     try:
         yield from Parallel(
             n_jobs, prefer=prefer, return_as="generator", batch_size=1, initializer=_end_with_parent

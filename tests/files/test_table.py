@@ -179,6 +179,13 @@ def test_a_stray_space_far_away_changes_nothing(tmp_path, far):
         read(tmp_path, made.save, "a.xlsx", like=pd.DataFrame())
 
 
+def test_a_formula_without_a_value_is_no_missing_value(tmp_path):
+    save = book(Rows=[["a", "b"], [1, 2], [3, "=A3*2"]]).save
+    assert read(tmp_path, save, "a.xlsx", like=pd.DataFrame({"a": [1]})).a.tolist() == [1, 3]
+    with pytest.raises(ElsewiseError, match=r"line 3: .* in column 'b' .* recalculate"):
+        read(tmp_path, save, "a.xlsx", like=pd.DataFrame())
+
+
 def test_of_two_sheets_with_a_table_one_must_be_named(tmp_path):
     save = book(Today=[["a", "b"], [1, 2]], Archive=[["a", "b"], [3, 4], [5, 6]]).save
     like = pd.DataFrame({"a": [1], "b": [2]})

@@ -26,7 +26,7 @@ _KINDS = {
     "boolean": "flag",
 }
 _SPREADSHEET_ERROR = re.compile(
-    r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|NV|WERT!|BEZUG!|###+)"
+    r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|NV|WERT!|BEZUG!|###+|FORMULA!)"
 )
 # The date formats to try are those that the first few cells suggest.
 _GUESSED_FROM = 20
@@ -95,7 +95,7 @@ def typed(column: pd.Series, expected: ColumnType, decimal: numbers.DecimalClues
     cells, distinct = cells[first], texts[first]
     errors = distinct[[text[:1] == "#" and bool(_SPREADSHEET_ERROR.fullmatch(text)) for text in distinct]]
     if len(errors := errors[~errors.isin(expected.values)] if len(errors) else errors):
-        raise CellError(errors, "is a spreadsheet's error. Mend its formula, or leave the cell empty.")
+        raise CellError(errors, "is a spreadsheet's error. Mend or recalculate it, or leave the cell empty.")
     kind = kind or _inferred(cells)
     read = {"flag": _flags, "date": _dates, "text": _texts}.get(kind)
     values = read(distinct, expected) if read else _numbers(cells, expected, decimal)

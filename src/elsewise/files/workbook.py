@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from elsewise.files import grid
 _log = logging.getLogger(__name__)
 
 _EXTENT = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
+# A program that writes a formula need not work it out, and calamine then sees an empty cell.
+_UNCALCULATED = re.compile(rb'<c r="\w+"(?: s="\d+")?(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 # Below this many cells, a sheet is small even with all its empty ones held in memory.
 _SMALL = 500_000
 
@@ -27,7 +30,8 @@ def sheet_of(path: Path, names: Collection[Any], wanted: str | None) -> list[gri
             tabs = {tab.name: tab.visible == SheetVisibleEnum.Visible for tab in book.sheets_metadata}
         if wanted is not None and wanted not in tabs:
             raise ElsewiseError(f"{path} has no sheet {wanted!r}. {suggest(wanted, tabs)}")
-        read = _streamed if _is_mostly_empty(path) else _loaded
+        sparse, uncalculated = _oddities(path)
+        read = partial(_streamed, uncalculated=uncalculated) if sparse or uncalculated else _loaded
         sheets = dict(read(path, [wanted] if wanted else [name for name in tabs if tabs[name]]))
     fits = {name: _fit(lines[: grid.HEADER_WITHIN], names) for name, lines in sheets.items()}
     best, *rivals = (name for name in fits if fits[name] == max(fits.values()))
@@ -48,18 +52,20 @@ def _fit(top: list[grid.Line], names: Collection[Any]) -> tuple[bool, ...]:
     return max(grid.matches(top, names), default=0) > len(names) / 2, sum(full) > 1, bool(top)
 
 
-def _is_mostly_empty(path: Path) -> bool:
-    """One stray space in the last row is enough, and calamine would set aside memory for every cell."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        for part in archive.infolist():
-            with archive.open(part) as content:
-                extent = _EXTENT.search(content.read(4096))
-            width = extent and sum((letter - 64) * 26**at for at, letter in enumerate(extent[1][::-1]))
-            if extent and width and width * int(extent[2]) > max(_SMALL, part.file_size):
-                return True
-    return False
+def _oddities(path: Path) -> tuple[bool, bool]:
+    """Whether a sheet is mostly empty, and whether a formula has no value.
+
+    For the first, a stray space in the last row is enough, and calamine would hold every empty cell.
+    """
+    sparse = uncalculated = False
+    if path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for xml in (archive.read(name) for name in archive.namelist() if "worksheets/" in name):
+                if extent := _EXTENT.search(xml[:4096]):
+                    width = sum((letter - 64) * 26**at for at, letter in enumerate(extent[1][::-1]))
+                    sparse |= width * int(extent[2]) > max(_SMALL, len(xml))
+                uncalculated |= b"</f>" in xml and bool(_UNCALCULATED.search(xml))
+    return sparse, uncalculated
 
 
 def _loaded(path: Path, tabs: list[str]) -> Iterator[tuple[str, list[grid.Line]]]:
@@ -69,14 +75,16 @@ def _loaded(path: Path, tabs: list[str]) -> Iterator[tuple[str, list[grid.Line]]
             yield name, _lines(sheet.iter_rows(preserve_errors=True) if sheet.start else ())
 
 
-def _streamed(path: Path, tabs: list[str]) -> Iterator[tuple[str, list[grid.Line]]]:
+def _streamed(path: Path, tabs: list[str], uncalculated: bool) -> Iterator[tuple[str, list[grid.Line]]]:
     """Ten times slower than calamine, but it holds only what is there."""
     import openpyxl
 
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=not uncalculated)) as book:
         for sheet in (sheet for sheet in book.worksheets if sheet.title in tabs):
             sheet.reset_dimensions()
-            lines = _lines(sheet.values)
+            lines = _lines(
+                ["#FORMULA!" if c.data_type == "f" else c.value for c in row] for row in sheet.rows
+            )
             width = max(
                 (at + 1 for _, row in lines for at, c in enumerate(row) if grid.is_filled(c)), default=0
             )

@@ -63,7 +63,7 @@ class Records:
             middle = roundest(*np.quantile(feature.quantiles, [0.3, 0.7], method="nearest"))
             value = feature.value(float(middle))
             return str(value.date()) if isinstance(feature, Date) else value
-        return _PLACEHOLDERS.get("date" if expected.date_formats else expected.kind or "")
+        return _PLACEHOLDERS.get("date" if expected.date_formats else expected.kind or "", "")
 
 
 def _column(cells: pd.Series, expected: ColumnType) -> pd.Series:

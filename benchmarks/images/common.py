@@ -15,15 +15,14 @@ from torch import nn
 
 import elsewise as ew
 from elsewise.images.data.inventory import list_images
-from elsewise.images.data.preprocessing import Preprocess
-from elsewise.images.data.preprocessing import batches as batches_of
+from elsewise.images.data.preprocessing import Pipeline, Preprocess
 
 PREPROCESS = Preprocess(128)
 BLOCK_5 = 24
 
 
 def batches(sources):
-    return batches_of(sources, PREPROCESS, 8 * 3 * 128**2)
+    return Pipeline(PREPROCESS).batches(sources, 8 * 3 * 128**2)
 
 
 def arguments(description, sets, runs=3):

@@ -99,6 +99,8 @@ class ImageOptions:
     """Each channel's deviation."""
     preprocess: str | None = None
     """Your own function from a Pillow image to a tensor, as module:attribute."""
+    loader: str | None = None
+    """Your own function from a path to an image, for 16-bit or many-band files, as module:attribute."""
 
 
 @Parameter(name="*", group=_IMAGES)

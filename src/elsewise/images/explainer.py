@@ -17,14 +17,14 @@ from elsewise.images.counterfactuals.cases import OcclusionSearch
 from elsewise.images.data.chunks import in_chunks
 from elsewise.images.data.collection import survey
 from elsewise.images.data.inventory import PerImage, list_images
-from elsewise.images.data.preprocessing import Transform, own_transform
+from elsewise.images.data.preprocessing import Loader, Transform
 from elsewise.images.data.sources import Source, name_of
 from elsewise.images.fit import FitOptions, fit
 from elsewise.images.measurements.zones import checked_zones
-from elsewise.images.models.adapters import ModelOptions
+from elsewise.images.models.adapters import ModelOptions, as_model, pipeline_for
 from elsewise.images.models.classifier import Classifier
 from elsewise.images.models.devices import choose_device
-from elsewise.images.models.outputs import Output
+from elsewise.images.models.outputs import Classes
 from elsewise.images.persistence import files_of, state_in
 from elsewise.images.regions.close_up import CloseUp
 from elsewise.images.regions.evidence import rules_of
@@ -32,6 +32,7 @@ from elsewise.images.regions.inspection import inspect
 from elsewise.images.regions.names import Matcher, named, siglip
 from elsewise.images.state import FittedState
 from elsewise.images.training.network import TunedNetwork
+from elsewise.readout import OutputChoice
 from elsewise.results.concepts import Concept
 from elsewise.results.explanations import Explanations
 from elsewise.results.inspection import Inspection
@@ -42,7 +43,7 @@ from elsewise.rules.learner import Form
 class ImageExplainer:
     """Finds the concepts that a CNN responds to, in one pass over `images`, and states rules over them.
 
-    `model` is what `finetune` returned, any torch module, or an ONNX file. It is left as it is.
+    `model` is what `finetune` returned, any torch module, an ONNX file or a pretrained model's name.
     `images` is a folder, a manifest, a list of paths or a torch Dataset. docs/images.md has every option.
     A `FittedState` in place of both is taken as it is.
     """
@@ -53,9 +54,10 @@ class ImageExplainer:
         images: Any = None,
         *,
         preprocess: Transform | None = None,
-        classes: Sequence[Any] | None = None,
+        loader: Loader | None = None,
+        classes: Classes | None = None,
         label: Any = None,
-        output: Output | None = None,
+        output: OutputChoice = None,
         threshold: float | None = None,
         layer: Any = None,
         labels: PerImage = None,
@@ -76,9 +78,15 @@ class ImageExplainer:
             raise ElsewiseError(f"n_concepts is {n_concepts}. Ask for 1 to 64.")
         boxes = checked_zones(zones) if zones else None
         options = FitOptions(_contours(method), n_concepts, refine, boxes, fourier, n_jobs, seed)
-        transform = preprocess or own_transform(model, images)
-        given = ModelOptions(transform, classes, label, output, threshold, layer, choose_device(device))
-        self._state = fit(model, survey(list_images(images, labels, groups), n_jobs), given, options)
+        model = as_model(model)
+        pipeline = pipeline_for(model, images, preprocess, loader)
+        given = ModelOptions(pipeline, classes, label, output, threshold, layer, choose_device(device))
+        self._state = fit(
+            model,
+            survey(list_images(images, labels, groups, pipeline.loader), pipeline, n_jobs),
+            given,
+            options,
+        )
 
     @property
     def state(self) -> FittedState:
@@ -149,10 +157,10 @@ class ImageExplainer:
         return pd.concat(tables or [self.state.measured.table.iloc[:0]]).set_axis(index)
 
     def predict(self, images: Any, *, n_jobs: int = 1) -> Any:
-        """The CNN's own label for each image."""
+        """The CNN's own label, or amount, for each image."""
         sources = self.sources_of(images, n_jobs)
         parts = in_chunks(Classifier.probabilities, self.state.classifier, sources, "Running the CNN", n_jobs)
-        return self.state.classifier.labels(np.concatenate([self.state.measured.probabilities[:0], *parts]))
+        return self.state.classifier.answers(np.concatenate([self.state.measured.probabilities[:0], *parts]))
 
     def regions(self, image: Source, *, sharp: bool = True) -> dict[str, Bools]:
         """Each concept's region in the file's own pixels, all False where the concept is absent."""
@@ -193,10 +201,11 @@ class ImageExplainer:
         """Unreadable files in a folder are skipped. In a list they raise, lest rows fall out of line."""
         if isinstance(images, list | tuple) and not images:
             return []
-        listing = list_images(images)
-        if listing.itemised:
-            return listing.sources
-        collection = survey(listing, n_jobs)
+        pipeline = self.state.classifier.pipeline
+        inventory = list_images(images, loader=pipeline.loader)
+        if inventory.itemised:
+            return inventory.sources
+        collection = survey(inventory, pipeline, n_jobs)
         self._state = replace(self.state, skipped={**self.skipped, **collection.skipped})
         return collection.sources
 
@@ -205,11 +214,13 @@ class ImageExplainer:
         store.save(folder, "images", files_of(self.state))
 
 
-def restore(saved: store.Saved, model: Any = None, preprocess: Transform | None = None) -> Any:
+def restore(
+    saved: store.Saved, model: Any = None, preprocess: Transform | None = None, loader: Loader | None = None
+) -> Any:
     """The network or the explainer in a saved folder."""
     if saved.kind == "network":
         return TunedNetwork.from_files(saved.files)
-    return ImageExplainer(state_in(saved, model, preprocess))
+    return ImageExplainer(state_in(saved, model, preprocess, loader))
 
 
 def _contours(method: object) -> Contours | None:

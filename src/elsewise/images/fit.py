@@ -19,7 +19,7 @@ from elsewise.images.contours import Contours
 from elsewise.images.data.chunks import chunked
 from elsewise.images.data.collection import Collection
 from elsewise.images.data.geometry import View
-from elsewise.images.data.labels import as_classes, near_chance, unmatched
+from elsewise.images.data.labels import near_chance, unmatched
 from elsewise.images.data.splits import for_rules
 from elsewise.images.measurements.concept_columns import ConceptColumns
 from elsewise.images.measurements.contour_columns import ContourColumns
@@ -56,7 +56,7 @@ def fit(model: Any, collection: Collection, given: ModelOptions, options: FitOpt
     parts = for_rules(collection, model.record.seen if isinstance(model, TunedNetwork) else (), options.seed)
     classifier = open_classifier(model, collection, given)
     classes, skipped = classifier.scores.classes, collection.skipped
-    labels = as_classes(collection.labels, classes, indexed=given.label is None)
+    labels = classifier.scores.truth(collection.labels, indexed=given.label is None)
     reader = ActivationReader(
         classifier, collection, cached_stages(model, classifier, collection), options.n_jobs
     )

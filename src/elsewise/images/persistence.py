@@ -1,8 +1,9 @@
 """An explainer's fitted state as JSON and safetensors."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,17 @@ import torch
 from PIL import Image
 from pydantic import BaseModel, Field
 from safetensors.numpy import load, save
+from torchvision.datasets.folder import default_loader
 
 from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.concepts.projection import Projection, Rectifier
-from elsewise.images.data.preprocessing import Preprocess, Transform, own_transform, to_input
+from elsewise.images.data.pixels import Form, Pixels
+from elsewise.images.data.preprocessing import Loader, Pipeline, Preprocess, Transform
 from elsewise.images.data.sources import Source, name_of
 from elsewise.images.measurements.concept_columns import ConceptColumns
 from elsewise.images.measurements.contour_columns import ContourColumns
 from elsewise.images.measurements.extractor import Extractor
-from elsewise.images.models.adapters import kind_of, open_network
+from elsewise.images.models.adapters import as_model, kind_of, open_network, pipeline_for
 from elsewise.images.models.classifier import Classifier
 from elsewise.images.models.devices import choose_device
 from elsewise.images.models.outputs import Scores
@@ -49,6 +52,11 @@ class _Record(BaseModel):
     skipped: dict[str, str]
     notes: list[str]
     seed: int
+    model_name: str | None = None
+    loader: Literal["none", "torchvision", "own"] = "none"
+    levels: dict[str, tuple[float, float]] = {}
+    form: Form | None = None
+    takes_bytes: bool = False
 
 
 def files_of(state: FittedState) -> dict[str, bytes]:
@@ -58,12 +66,13 @@ def files_of(state: FittedState) -> dict[str, bytes]:
         state.extractor.projection,
         state.measured,
     )
+    pipeline = classifier.pipeline
     record = _Record(
         weights=state.weights,
         layer=classifier.network.layer,
-        preprocess=classifier.transform if isinstance(classifier.transform, Preprocess) else None,
+        preprocess=pipeline.transform if isinstance(pipeline.transform, Preprocess) else None,
         input_shape=classifier.input_shape,
-        takes_tensors=classifier.transform is None,
+        takes_tensors=pipeline.transform is None,
         scores=classifier.scores,
         signed=projection.rectifier.signed,
         measures=state.extractor.measures,
@@ -74,6 +83,11 @@ def files_of(state: FittedState) -> dict[str, bytes]:
         skipped=dict(state.skipped),
         notes=list(state.notes),
         seed=state.seed,
+        model_name=getattr(state.model, "hub_name", None),
+        loader="torchvision" if pipeline.loader is default_loader else "own" if pipeline.loader else "none",
+        levels=dict(pipeline.levels),
+        form=pipeline.form,
+        takes_bytes=pipeline.takes_bytes,
     )
     arrays = {
         "centre": projection.rectifier.centre,
@@ -83,7 +97,7 @@ def files_of(state: FittedState) -> dict[str, bytes]:
         "thresholds": projection.thresholds,
         "table": measured.table,
         "probabilities": measured.probabilities,
-        "test_card": _test_card(classifier.transform),
+        "test_card": _test_card(pipeline),
         **vars(measured.parts),
     }
     return {
@@ -95,20 +109,21 @@ def files_of(state: FittedState) -> dict[str, bytes]:
     }
 
 
-def state_in(saved: Saved, model: Any, preprocess: Transform | None) -> FittedState:
+def state_in(saved: Saved, model: Any, preprocess: Transform | None, loader: Loader | None) -> FittedState:
     """The fitted state in a saved folder. Other weights or other preprocessing are refused."""
+    record = _Record.model_validate_json(saved.files["explainer.json"])
+    model = as_model(record.model_name if model is None else model)
     if model is None and "network.json" not in saved.files:
         raise ElsewiseError(
             "This explainer was saved without its CNN. Pass the same one again, as ", Argument("model"), "."
         )
     model = TunedNetwork.from_files(saved.files) if model is None else model
-    record = _Record.model_validate_json(saved.files["explainer.json"])
     arrays = load(saved.files["explainer.safetensors"])
     tensors = {
         name: torch.tensor(arrays[name]) for name in ("centre", "spread", "weights", "bias", "thresholds")
     }
     rectifier = Rectifier(tensors.pop("centre"), tensors.pop("spread"), record.signed)
-    classifier = _classifier(record, model, preprocess, arrays["test_card"])
+    classifier = _classifier(record, model, preprocess, loader, arrays["test_card"])
     extractor = Extractor(Projection(rectifier, **tensors), record.measures)
     measured = Measured(
         sources=[Path(source) for source in record.sources],
@@ -143,32 +158,55 @@ def _check_parts_fit(state: FittedState, example: Source) -> None:
 
 
 def _example(record: _Record) -> Source:
-    return torch.zeros(record.input_shape) if record.takes_tensors else _CARD
-
-
-def _classifier(record: _Record, model: Any, preprocess: Transform | None, test_card: Any) -> Classifier:
-    transform = (
-        preprocess or record.preprocess or (None if record.takes_tensors else own_transform(model, None))
+    form = record.form or Form()
+    if not record.takes_tensors:
+        return form.holding(_CARD)
+    return Pixels(
+        np.zeros(form.shape, form.type) if record.form else torch.zeros(record.input_shape), ready=True
     )
+
+
+def _classifier(
+    record: _Record, model: Any, preprocess: Transform | None, loader: Loader | None, test_card: Any
+) -> Classifier:
+    if record.loader == "own" and loader is None:
+        raise ElsewiseError(
+            "This explainer read its files with your own loader. Pass it again, as ", Argument("loader"), "."
+        )
+    pipeline = pipeline_for(
+        model,
+        None,
+        preprocess or record.preprocess,
+        default_loader if record.loader == "torchvision" and not loader else loader,
+    )
+    transform = preprocess if record.takes_tensors else pipeline.transform
+    pipeline = replace(pipeline, transform=transform, levels=record.levels, takes_bytes=record.takes_bytes)
     if kind_of(model).digest(model) != record.weights:
         raise ElsewiseError(
             "The model's weights differ from those that this explainer was fitted on. "
             "Pass the original model, or fit a new explainer."
         )
-    network, transform = open_network(model, transform, _example(record), record.layer, choose_device())
-    card = _test_card(transform)
+    network, pipeline = open_network(model, pipeline, _example(record), record.layer, choose_device())
+    pipeline = replace(
+        pipeline, form=record.form if record.form and not record.takes_tensors else pipeline.form
+    )
+    card = _test_card(pipeline)
     if not record.takes_tensors and (
         card.shape != test_card.shape or np.abs(card - test_card).max() > 0.02 * np.ptp(test_card)
     ):
         raise ElsewiseError(
             "preprocess differs from the one that this explainer was saved with. Pass that one."
         )
-    return Classifier(network, transform, record.scores, record.input_shape)
+    return Classifier(network, pipeline, record.scores, record.input_shape)
 
 
-def _test_card(transform: Transform | None) -> Any:
+def _test_card(pipeline: Pipeline) -> Any:
     """What the preprocessing makes of one fixed picture, since the function itself cannot be stored."""
-    return np.zeros(1) if transform is None else to_input(_CARD, transform).float().numpy()
+    return (
+        np.zeros(1)
+        if pipeline.transform is None
+        else pipeline.prepare(pipeline.form.holding(_CARD)).float().numpy()
+    )
 
 
 def _absolute(source: Source, row: int) -> str:

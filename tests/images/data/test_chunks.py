@@ -12,7 +12,8 @@ from PIL import Image
 
 import elsewise as ew
 from elsewise.images.data.chunks import ahead, in_chunks
-from elsewise.images.data.sources import Item, content
+from elsewise.images.data.preprocessing import Pipeline
+from elsewise.images.data.sources import Item
 
 from .. import planted
 
@@ -93,7 +94,7 @@ class Shades(torch.utils.data.Dataset):
 
 def test_a_dataset_is_sent_once_and_not_with_every_chunk():
     def shades(_, sources):
-        return [content(source).getpixel((0, 0))[0] for source in sources]
+        return [Pipeline().load(source).value.getpixel((0, 0))[0] for source in sources]
 
     dataset = Shades()
     chunks = in_chunks(shades, None, [Item(dataset, index) for index in range(40)], "", n_jobs=2, size=4)

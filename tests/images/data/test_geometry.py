@@ -6,6 +6,7 @@ from torchvision import transforms
 
 from elsewise import ElsewiseError
 from elsewise.images.data.geometry import find_view
+from elsewise.images.data.preprocessing import Pipeline
 
 from .. import planted
 
@@ -31,12 +32,12 @@ def standardised(image):
     ],
 )
 def test_the_view_is_measured(transform, edges):
-    assert tuple(vars(find_view(transform, (400, 200))).values()) == pytest.approx(edges, abs=0.01)
+    assert tuple(vars(find_view(Pipeline(transform), (400, 200))).values()) == pytest.approx(edges, abs=0.01)
 
 
 def test_a_turned_picture_is_refused():
     with pytest.raises(ElsewiseError, match="turns or warps"):
-        find_view(lambda image: TENSOR(image.rotate(90)), (100, 100))
+        find_view(Pipeline(lambda image: TENSOR(image.rotate(90))), (100, 100))
 
 
 @pytest.mark.parametrize(("size", "mark"), [((300, 160), (170, 40, 16)), ((120, 333), (25, 190, 12))])

@@ -13,6 +13,7 @@ from torch import nn
 from transformers import ResNetConfig, ResNetForImageClassification
 
 from elsewise import ElsewiseError
+from elsewise.images.models.network import tensors_in
 from elsewise.images.models.onnx_network import OnnxNetwork
 from elsewise.images.models.torch_network import TorchNetwork
 
@@ -63,7 +64,7 @@ def test_the_last_maps_are_found_and_read(name):
     model = build().eval()
     network = TorchNetwork(model, BATCH, None)
     assert network.layer == layer
-    assert network.gives_logits
+    assert network.is_linear(next(tensors_in(network.run(BATCH[:1])[1])))
     assert torch.equal(network.run(BATCH)[0], features(model, BATCH))
 
 

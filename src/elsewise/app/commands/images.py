@@ -63,7 +63,7 @@ def saved_explainer(setup: Setup) -> "ImageExplainer | None":
     folder = Path(setup.model.model or "")
     if not (setup.model.model and folder.is_dir() and store.kind_of(folder) == "images"):
         return None
-    explainer: ImageExplainer = elsewise.load(folder)
+    explainer: ImageExplainer = elsewise.load(folder, loader=loader(setup.images))
     explainer.rename(_read_names(setup.concepts.names).concepts)
     return explainer
 
@@ -72,10 +72,11 @@ def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concep
     """The explainer. With no model, a network is fine-tuned first."""
     require_extra("vision")
     names = _read_names(setup.concepts.names)
-    columns: dict[str, Any] = {"labels": setup.files.label, "groups": setup.concepts.group}
+    reading: dict[str, Any] = {"labels": setup.files.label, "groups": setup.concepts.group}
+    reading["loader"] = loader(setup.images)
     if model is None:
         size = setup.images.size or 128
-        model, preprocess = fine_tune(setup.reference, backbone, size=size, seed=setup.seed, **columns), None
+        model, preprocess = fine_tune(setup.reference, backbone, size=size, seed=setup.seed, **reading), None
     else:
         preprocess = preprocessing(setup.images, model)
     explainer = elsewise.ImageExplainer(
@@ -83,13 +84,14 @@ def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concep
         source(setup.reference, setup.files),
         preprocess=preprocess,
         classes=several(setup.model.classes) or None,
+        output=several(setup.model.output) or None,
         threshold=setup.model.threshold,
         layer=setup.concepts.layer,
         method=method,
         zones=names.zones or None,
         seed=setup.seed,
         n_jobs=setup.workers.n_jobs,
-        **columns,
+        **reading,
     )
     if setup.concepts.suggest_names:
         explainer.name_concepts()
@@ -103,6 +105,10 @@ def fine_tune(images: Path, backbone: str, **options: Any) -> "TunedNetwork":
     network = elsewise.finetune(source(images, FileOptions()), backbone, **options)
     remark(network)
     return network
+
+
+def loader(options: ImageOptions) -> Any:
+    return load_attribute(options.loader) if options.loader else None
 
 
 def preprocessing(options: ImageOptions, model: Any) -> Any:

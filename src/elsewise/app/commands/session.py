@@ -60,7 +60,11 @@ def finish(explainer: Explainer, output: OutputOptions) -> None:
 
 def own_modules(setup: Setup) -> list[ModuleType]:
     """The loaded Python files that lie in the current folder, or beside one that an option names."""
-    named = (Path(name.rpartition(":")[0]) for name in (setup.model.model, setup.images.preprocess) if name)
+    named = (
+        Path(name.rpartition(":")[0])
+        for name in (setup.model.model, setup.images.preprocess, setup.images.loader)
+        if name
+    )
     folders = {Path.cwd(), *(path.resolve().parent for path in named if path.suffix == ".py")}
     files = {
         str(file) for folder in folders for file in (*folder.glob("*.py"), *folder.glob("*/__init__.py"))

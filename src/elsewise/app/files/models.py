@@ -2,6 +2,7 @@
 
 import re
 import sys
+from argparse import Namespace
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from elsewise import store
 from elsewise.app.files.boosters import load_catboost, load_xgboost
 from elsewise.app.files.skops_files import load_skops
-from elsewise.errors import ElsewiseError, as_bad_input, listed, require, require_extra
+from elsewise.errors import ElsewiseError, as_bad_input, has_extra, listed, require, require_extra
 from elsewise.loading import load
 from elsewise.mlflow_models import names_mlflow_model, unpacked
 
@@ -51,9 +52,11 @@ def load_model(
             return _from_file(path, trust, missing)
     if _ATTRIBUTE.fullmatch(name):
         return load_attribute(name)
+    if _is_pretrained(path):
+        return import_module("elsewise.images.models.hub").fetch(name)
     raise ElsewiseError(
         f"{name} does not exist. Name a model file, a folder from `elsewise train`, an MLflow model, "
-        "module:attribute, or a timm architecture with --weights."
+        "module:attribute, a pretrained model such as resnet18.a1_in1k, or a timm one with --weights."
     )
 
 
@@ -104,6 +107,15 @@ def _pickle(path: Path, trust: bool) -> Any:
     return import_module("joblib").load(path)
 
 
+def _is_pretrained(name: Path) -> bool:
+    """Whether it is a timm or Hugging Face name, and no mistyped file."""
+    if name.suffix.lower() in (".skops", *_PICKLES, *_LIBRARIES) or not has_extra("vision"):
+        return False
+    if len(name.parts) == 1:
+        return bool(import_module("timm").is_model(name.name))
+    return len(name.parts) == 2 and not name.parent.exists()
+
+
 def _timm(architecture: str, weights: Path) -> Any:
     require_extra("vision")
     import timm
@@ -116,10 +128,14 @@ def _timm(architecture: str, weights: Path) -> Any:
         )
     with as_bad_input(f"{weights} does not hold weights for {architecture}"):
         safe = weights.suffix.lower() == ".safetensors"
-        state: Any = (
-            load_file(weights) if safe else torch.load(weights, map_location="cpu", weights_only=True)
-        )
-        state = timm.models.clean_state_dict(state.get("state_dict", state))
+        # timm's training script keeps its command line in the checkpoint. It is plain data.
+        with torch.serialization.safe_globals([Namespace]):
+            state: Any = (
+                load_file(weights) if safe else torch.load(weights, map_location="cpu", weights_only=True)
+            )
+        # As timm itself does, the averaged weights go first.
+        parts = (state.get(key) for key in ("state_dict_ema", "model_ema", "state_dict", "model"))
+        state = timm.models.clean_state_dict(next((part for part in parts if isinstance(part, dict)), state))
         layers: Any = timm.models.get_pretrained_cfg(architecture)
         outputs, channels = (
             state[f"{layer}.weight"].shape for layer in (layers.classifier, layers.first_conv)

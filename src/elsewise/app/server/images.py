@@ -1,5 +1,6 @@
 """The routes of an image explainer."""
 
+import re
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -18,15 +19,15 @@ if TYPE_CHECKING:
 
 
 def image_routes(explainer: "ImageExplainer", scheduler: Scheduler, threshold: float | None) -> APIRouter:
-    from elsewise.images.data.files import UnreadableError, read
+    from elsewise.images.data.files import UnreadableError
 
     router = APIRouter()
 
-    def explained(content: bytes, target: str | None) -> dict[str, Any]:
+    def explained(content: bytes, ending: str, target: str | None) -> dict[str, Any]:
         with TemporaryDirectory() as folder:
-            (path := Path(folder, "upload")).write_bytes(content)
+            (path := Path(folder, "upload" + ending)).write_bytes(content)
             try:
-                picture = read(path)
+                picture = explainer.state.classifier.pipeline.load(path)
             except UnreadableError as error:
                 raise ElsewiseError(f"The upload is no readable image: {error.cause}.") from error
         result = explainer.explain([picture], target=target, threshold=threshold)
@@ -40,6 +41,8 @@ def image_routes(explainer: "ImageExplainer", scheduler: Scheduler, threshold: f
     @router.post("/explain")
     async def explain(image: UploadFile, target: Annotated[str | None, Form()] = None) -> JSONResponse:
         """The smallest regions whose change gives the target class, or any other class."""
-        return JSONResponse(await scheduler.run(partial(explained, await image.read(), target)))
+        # A loader of the user's own may go by the ending.
+        ending = "".join(re.findall(r"\.[A-Za-z0-9]{1,8}", image.filename or "")[-2:])
+        return JSONResponse(await scheduler.run(partial(explained, await image.read(), ending, target)))
 
     return router

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import uvicorn
 
-from elsewise.app.commands.images import preprocessing
+from elsewise.app.commands.images import loader, preprocessing
 from elsewise.app.commands.session import Explainer
 from elsewise.app.files.models import load_model
 from elsewise.app.options import ImageOptions, ModelOptions
@@ -47,7 +47,9 @@ def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Expl
     model = (
         load_model(options.model, options.trust, options.weights, options.missing) if options.model else None
     )
-    explainer: Explainer = load(saved, model=model, preprocess=preprocessing(images, model))
+    explainer: Explainer = load(
+        saved, model=model, preprocess=preprocessing(images, model), loader=loader(images)
+    )
     if not hasattr(explainer, "explain"):
         raise ElsewiseError(f"{saved} holds a network, not an explainer. Save one with `rules --save`.")
     return explainer

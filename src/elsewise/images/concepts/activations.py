@@ -12,7 +12,8 @@ from elsewise.arrays import Floats, Ints
 from elsewise.errors import Argument
 from elsewise.images.data.chunks import chunked, in_chunks
 from elsewise.images.data.collection import Collection
-from elsewise.images.data.sources import Size, Source
+from elsewise.images.data.pixels import Size
+from elsewise.images.data.sources import Source
 from elsewise.images.data.spool import Spool
 from elsewise.images.models.classifier import Activations, Classifier
 from elsewise.images.training.frozen_stages import CachedStages

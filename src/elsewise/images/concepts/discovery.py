@@ -15,7 +15,6 @@ from elsewise.images.concepts.nmf import class_directions, factorise
 from elsewise.images.concepts.projection import Projection, Rectifier, enlarged
 from elsewise.images.concepts.refinement import refine
 from elsewise.images.contours import Contours
-from elsewise.images.data.preprocessing import to_input
 from elsewise.images.data.sources import Source
 from elsewise.images.models.channels import correlations, telling_channels
 from elsewise.images.models.classifier import Classifier
@@ -117,7 +116,7 @@ def _importance(
 
 def _without(classifier: Classifier, source: Source, heat: torch.Tensor, threshold: float) -> torch.Tensor:
     """An input with a concept's region hidden, up to a quarter of the image."""
-    tensor = to_input(source, classifier.transform)
+    tensor = classifier.pipeline.input(source)
     heat = enlarged(heat, tensor.shape[1:])
     return hidden(tensor, (heat >= max(threshold, float(heat.quantile(1 - _MOST_HIDDEN)))).numpy())
 

@@ -51,7 +51,7 @@ class OcclusionSearch:
         return cls(state, replace(Goal.of(outcome, target), smoothing=1e-15), passes, max_area)
 
     def __post_init__(self) -> None:
-        if self.state.classifier.transform is None:
+        if self.state.classifier.pipeline.transform is None:
             raise ElsewiseError(
                 "Hiding needs pictures, not tensors. Pass image files and ", Argument("preprocess"), "."
             )

@@ -5,19 +5,20 @@ import warnings
 from collections.abc import Collection as Values
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 
 from elsewise.arrays import Bools, Ints
-from elsewise.errors import ElsewiseError
+from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.data.chunks import ahead, in_chunks
 from elsewise.images.data.duplicates import find_families, grey_thumbnail
-from elsewise.images.data.files import UnreadableError
+from elsewise.images.data.files import Extent, Levels, UnreadableError, levels_of
 from elsewise.images.data.inventory import Inventory
-from elsewise.images.data.sources import Item, Source, content, name_of, shown
+from elsewise.images.data.preprocessing import Pipeline
+from elsewise.images.data.sources import Item, Source, name_of
 
 Fingerprint: TypeAlias = tuple[str, tuple[int, int]]
 """A picture's digest and its size."""
@@ -38,6 +39,7 @@ class Collection:
     fingerprints: Sequence[Fingerprint | None]
     """None for a tensor, which its picture does not determine."""
     skipped: Mapping[str, str]
+    levels: Levels
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -63,49 +65,53 @@ class _Scan:
     fingerprint: Fingerprint | None
     thumbnail: Ints
     label: Any
+    extent: Extent | None
 
 
-def survey(listing: Inventory, n_jobs: int = 1) -> Collection:
+def survey(inventory: Inventory, pipeline: Pipeline | None = None, n_jobs: int = 1) -> Collection:
     """Open every image once, to drop the unreadable ones and to find copies before any split."""
     scans: dict[int, _Scan] = {}
     skipped = {}
-    chunks = in_chunks(_scans, None, listing.sources, "Checking images", n_jobs, _SCANNED_AT_ONCE)
+    chunks = in_chunks(
+        _scans, pipeline or Pipeline(), inventory.sources, "Checking images", n_jobs, _SCANNED_AT_ONCE
+    )
     for row, scan in enumerate(chain.from_iterable(chunks)):
         if isinstance(scan, UnreadableError):
-            skipped[name_of(listing.sources[row], row)] = scan.cause
+            skipped[name_of(inventory.sources[row], row)] = scan.cause
         else:
             scans[row] = scan
     _announce(skipped, len(scans))
-    groups = listing.groups or [None] * len(listing.sources)
+    groups = inventory.groups or [None] * len(inventory.sources)
     marks = [
         (scan.digest,) if groups[row] is None else (scan.digest, _digest(f"group {groups[row]}".encode()))
         for row, scan in scans.items()
     ]
     return Collection(
-        sources=[listing.sources[row] for row in scans],
-        labels=[listing.labels[row] if listing.labels else scan.label for row, scan in scans.items()],
+        sources=[inventory.sources[row] for row in scans],
+        labels=[inventory.labels[row] if inventory.labels else scan.label for row, scan in scans.items()],
         families=find_families(marks, np.array([scan.thumbnail for scan in scans.values()])),
         marks=marks,
         fingerprints=[scan.fingerprint for scan in scans.values()],
         skipped=skipped,
+        levels=levels_of(scan.extent for scan in scans.values() if scan.extent),
     )
 
 
-def _scans(_: None, sources: Sequence[Source]) -> list[_Scan | UnreadableError]:
-    return list(ahead(_scan, sources))
+def _scans(pipeline: Pipeline, sources: Sequence[Source]) -> list[_Scan | UnreadableError]:
+    return list(ahead(partial(_scan, pipeline), sources))
 
 
-def _scan(source: Source) -> _Scan | UnreadableError:
+def _scan(pipeline: Pipeline, source: Source) -> _Scan | UnreadableError:
     given, label = source.fetch() if isinstance(source, Item) else (source, None)
     try:
-        image = content(given)
+        # As an item still, but without reading the Dataset again.
+        pixels = pipeline.load(Item([(given,)], 0) if isinstance(source, Item) else given)
     except UnreadableError as error:
         # A new one, since the traceback of this one may hold a whole file.
         return UnreadableError(error.source, error.cause)
-    picture = shown(image)
-    digest = _digest(picture.tobytes())
-    fingerprint = None if isinstance(image, torch.Tensor) else (digest, image.size)
-    return _Scan(digest, fingerprint, grey_thumbnail(picture), label)
+    digest = _digest(pixels.picture.tobytes())
+    fingerprint = (digest, pixels.size) if pixels.size else None
+    return _Scan(digest, fingerprint, grey_thumbnail(pixels.picture), label, pixels.extent)
 
 
 def _announce(skipped: Mapping[str, str], readable: int) -> None:
@@ -113,7 +119,12 @@ def _announce(skipped: Mapping[str, str], readable: int) -> None:
         return
     first = "{}: {}".format(*next(iter(skipped.items())))
     if not readable:
-        raise ElsewiseError(f"None of the {len(skipped)} images can be read ({first}). Check the files.")
+        raise ElsewiseError(
+            f"None of the {len(skipped)} images can be read ({first}). "
+            "Check the files or, for a format of your own, pass a ",
+            Argument("loader"),
+            ".",
+        )
     warnings.warn(f"Skipped {len(skipped)} unreadable image(s), listed in .skipped ({first}).", stacklevel=4)
 
 

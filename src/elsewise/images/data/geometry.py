@@ -14,7 +14,7 @@ from PIL import Image
 
 from elsewise.arrays import Bools, Floats
 from elsewise.errors import ElsewiseError
-from elsewise.images.data.preprocessing import Preprocess, Transform, to_input
+from elsewise.images.data.preprocessing import Pipeline, Preprocess
 
 _BITS = 7
 
@@ -59,20 +59,20 @@ class View:
         return (across - self.left) / (self.right - self.left), (down - self.top) / (self.bottom - self.top)
 
 
-def find_view(transform: Transform | None, size: tuple[int, int]) -> View:
+def find_view(pipeline: Pipeline, size: tuple[int, int]) -> View:
     """What the network sees of a file of `size`."""
-    if transform is None or isinstance(transform, Preprocess):
+    if pipeline.transform is None or isinstance(pipeline.transform, Preprocess):
         return View()
-    (left, right), (top, bottom) = (_edges(transform, size, axis) for axis in (0, 1))
+    (left, right), (top, bottom) = (_edges(pipeline, size, axis) for axis in (0, 1))
     return View(left, top, right, bottom)
 
 
-def _edges(transform: Transform, size: tuple[int, int], axis: int) -> tuple[float, float]:
+def _edges(pipeline: Pipeline, size: tuple[int, int], axis: int) -> tuple[float, float]:
     bins = ((np.arange(size[axis]) + 0.5) / size[axis] * 2**_BITS).astype(int)
     code = bins ^ (bins >> 1)
     stripes = [(code >> bit) & 1 for bit in reversed(range(_BITS))]
     contrast = np.array(
-        [_seen(transform, s, size, axis) - _seen(transform, 1 - s, size, axis) for s in stripes]
+        [_seen(pipeline, s, size, axis) - _seen(pipeline, 1 - s, size, axis) for s in stripes]
     )
     strength = np.abs(contrast).max(axis=0)
     # Padding is the same for a pattern and its negative.
@@ -93,8 +93,8 @@ def _edges(transform: Transform, size: tuple[int, int], axis: int) -> tuple[floa
     )
 
 
-def _seen(transform: Transform, stripes: Floats, size: tuple[int, int], axis: int) -> Floats:
+def _seen(pipeline: Pipeline, stripes: Floats, size: tuple[int, int], axis: int) -> Floats:
     """The input's brightness along one axis, for a picture of these stripes."""
     line = (255 * stripes).astype(np.uint8)
     pattern = Image.fromarray(line[:, None] if axis else line[None]).resize(size, Image.Resampling.NEAREST)
-    return to_input(pattern, transform).float().nan_to_num().mean((0, 1 + axis)).numpy()
+    return pipeline.prepare(pipeline.form.holding(pattern)).float().nan_to_num().mean((0, 1 + axis)).numpy()

@@ -1,7 +1,6 @@
 """A folder, a manifest, a list or a torch Dataset becomes a list of images with labels and groups."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -16,17 +15,22 @@ from torchvision.datasets import DatasetFolder
 from elsewise.errors import Argument, ElsewiseError, listed, suggest
 from elsewise.files.formats import SUFFIXES
 from elsewise.files.table import read_manifest
+from elsewise.frames import one_for_each
 from elsewise.images.data.files import is_image
-from elsewise.images.data.sources import Item, Source
+from elsewise.images.data.manifests import (
+    GROUP,
+    LABEL,
+    PATH,
+    column_like,
+    described_beside,
+    rows_naming,
+    values_of,
+)
+from elsewise.images.data.preprocessing import Loader
+from elsewise.images.data.sources import Item, Source, name_of
 
 PerImage: TypeAlias = str | Sequence[Any] | Callable[[Any], Any] | None
 """A manifest's column, one value per image, or a function of the image's path."""
-PATH = re.compile(r"(image|img|file)[ _]?(path|file|name|filename)?|path", re.IGNORECASE)
-LABEL = re.compile(r"label|class|target", re.IGNORECASE)
-GROUP = re.compile(
-    r"(group|patient|subject|person|identity|lot|batch|study|case)([ _-]?(id|hint|no|number|code))?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,18 @@ class Inventory:
     """A row for each image."""
     itemised: bool = False
     """The caller lined the images up, and will line results up with them."""
+    index: pd.Index | None = None
+    """The caller's own names for the rows, where the images came in a frame or a Series."""
 
 
-def list_images(images: Any, labels: PerImage = None, groups: PerImage = None) -> Inventory:
-    """Find the images. Labels default to the folders' names, and groups to a column such as `patient`."""
-    found = _find(images)
+def list_images(
+    images: Any, labels: PerImage = None, groups: PerImage = None, loader: Loader | None = None
+) -> Inventory:
+    """Find the images. Labels default to the folders' names, and groups to a column such as `patient`.
+
+    `loader` is the one that will open the files.
+    """
+    found = _find(images, loader)
     if not found.sources:
         where = f"{images} holds" if isinstance(images, str | PathLike) else "The list holds"
         raise ElsewiseError(f"{where} no images. Name a folder with one subfolder of images per class.")
@@ -54,14 +65,23 @@ def list_images(images: Any, labels: PerImage = None, groups: PerImage = None) -
     return found if groups is None else replace(found, groups=_per_image(found, groups, "groups"))
 
 
-def _find(images: Any) -> Inventory:
+def own_loader(images: Any) -> Loader | None:
+    """The loader of a torchvision folder Dataset, if that and its transform are all that make its items."""
+    plain = isinstance(images, DatasetFolder) and type(images).__getitem__ is DatasetFolder.__getitem__
+    return images.loader if plain else None
+
+
+def _find(images: Any, loader: Loader | None) -> Inventory:
     if isinstance(images, str | PathLike):
-        return _at(Path(images))
+        return _at(Path(images), loader is not None)
     if isinstance(images, pd.DataFrame):
         return _manifest(images, Path(images.attrs.get("root", ".")))
     if isinstance(images, DatasetFolder):
-        paths, indices = [Path(path) for path, _ in images.samples], images.targets
-        return Inventory(paths, [images.classes[index] for index in indices], itemised=True)
+        as_files = loader is not None and loader is own_loader(images)
+        sources = [
+            Path(path) if as_files else Item(images, at) for at, (path, _) in enumerate(images.samples)
+        ]
+        return Inventory(sources, [images.classes[index] for _, index in images.samples], itemised=True)
     if isinstance(images, Image.Image) or _is_one_array(images):
         return Inventory([images], itemised=True)
     if isinstance(images, torch.utils.data.Dataset) and hasattr(images, "__len__"):
@@ -76,7 +96,8 @@ def _find(images: Any) -> Inventory:
     entries = list(images)
     if entries and isinstance(entries[0], tuple):
         return Inventory([entry[0] for entry in entries], [entry[1] for entry in entries], itemised=True)
-    return Inventory(entries, _folder_names(entries), itemised=True)
+    index = images.index if isinstance(images, pd.Series) else None
+    return Inventory(entries, _folder_names(entries), itemised=True, index=index)
 
 
 def _is_one_array(images: Any) -> bool:
@@ -86,9 +107,9 @@ def _is_one_array(images: Any) -> bool:
     return isinstance(images, torch.Tensor) and images.ndim == 3
 
 
-def _at(path: Path) -> Inventory:
+def _at(path: Path, any_ending: bool) -> Inventory:
     if path.is_dir():
-        return _folder(path)
+        return _folder(path, any_ending)
     if not path.exists():
         raise ElsewiseError(f"{path} does not exist. Name a folder of images or a manifest.")
     if path.suffix.lower() in SUFFIXES:
@@ -96,30 +117,33 @@ def _at(path: Path) -> Inventory:
     return Inventory([path], itemised=True)
 
 
-def _folder(root: Path) -> Inventory:
-    paths = _walk(root)
+def _folder(root: Path, any_ending: bool) -> Inventory:
+    files = _walk(root)
+    paths = [path for path in files if is_image(path)]
+    if any_ending and not paths:
+        paths = [path for path in files if path.suffix.lower() not in SUFFIXES]
     parts = [path.relative_to(root).parts for path in paths]
     labels = [part[0] if len(part) > 1 else None for part in parts]
     # In train/cat/1.jpg, the class is the second folder.
     if set(labels) <= {"train", "val", "valid", "validation", "test"}:
         labels = [part[1] if len(part) > 2 else None for part in parts]
     manifest = described_beside(root, paths)
-    if not any(labels) and manifest is not None and (column := column_like(manifest, LABEL)):
+    if len(set(labels)) == 1 and manifest is not None and (column := column_like(manifest, LABEL)):
         labels = values_of(manifest[column])
     return Inventory(paths, labels if any(label is not None for label in labels) else None, manifest=manifest)
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
-    """Image files in sorted order, through links too, without what operating systems leave behind."""
+    """Files in sorted order, through links too, without what operating systems leave behind."""
     if folder.resolve() in above:
         return []
     paths = []
     for entry in sorted(folder.iterdir()):
-        if entry.name.startswith((".", "__MACOSX", "@eaDir")):
+        if entry.name.startswith((".", "~$", "__MACOSX", "@eaDir")):
             continue
         if entry.is_dir():
             paths += _walk(entry, above | {folder.resolve()})
-        elif is_image(entry):
+        else:
             paths.append(entry)
     return paths
 
@@ -128,14 +152,16 @@ def _manifest(table: pd.DataFrame, root: Path) -> Inventory:
     column = column_like(table, PATH)
     if column is None:
         raise ElsewiseError(f"The manifest has columns {listed(table)}. Name the images' column 'path'.")
-    paths = [root / str(name) for name in table[column]]
+    paths = [root / str(name).replace("\\", "/") for name in table[column]]
     if paths and not paths[0].exists():
         # A manifest that gives bare file names, beside the class folders that hold them.
         names = pd.Series({path: path.name for path in _walk(root)}).drop_duplicates(keep=False)
         homes = dict(zip(names, names.index, strict=True))
         paths = [homes.get(path.name, path) for path in paths]
     label = column_like(table, LABEL)
-    return Inventory(paths, values_of(table[label]) if label else _folder_names(paths), manifest=table)
+    return Inventory(
+        paths, values_of(table[label]) if label else _folder_names(paths), manifest=table, index=table.index
+    )
 
 
 def _folder_names(entries: Sequence[Any]) -> list[str] | None:
@@ -153,34 +179,35 @@ def _per_image(found: Inventory, given: PerImage, option: str) -> list[Any]:
         if given not in found.manifest:
             raise ElsewiseError(f"The manifest has no column {given!r}. {suggest(given, found.manifest)}")
         return values_of(found.manifest[given])
-    values = [given(source) for source in found.sources] if callable(given) else values_of(pd.Series(given))
-    if len(values) != len(found.sources):
-        raise ElsewiseError(
-            f"{option} has {len(values)} values for {len(found.sources)} images. Give one each."
-        )
-    return values
+    if callable(given):
+        return [given(_path_of(source)) for source in found.sources]
+    if isinstance(given, Mapping | pd.Series):
+        given = _by_name(found, pd.Series(given), option)
+    return values_of(pd.Series(one_for_each(given, len(found.sources), [found.index], option)))
 
 
-def described_beside(root: Path, paths: Sequence[Path]) -> pd.DataFrame | None:
-    """The rows of a table in the folder that describes its images, by relative path or by file name."""
-    for file in sorted(root.glob("[!.]*.csv")):
-        try:
-            table = read_manifest(file)
-        except ElsewiseError:
-            continue
-        if column := column_like(table, PATH):
-            table = table.drop_duplicates(column).set_index(column)
-            relative = [path.relative_to(root).as_posix() for path in paths]
-            keys = [key if key in table.index else key.rpartition("/")[2] for key in relative]
-            if table.index.isin(keys).any():
-                return table.reindex(keys)
-    return None
+def _path_of(source: Source) -> Any:
+    from_file = isinstance(source, Item) and isinstance(source.dataset, DatasetFolder)
+    return Path(name_of(source)) if from_file else source
 
 
-def column_like(table: pd.DataFrame | None, pattern: re.Pattern[str]) -> str | None:
-    names = () if table is None else table.columns
-    return next((name for name in names if pattern.fullmatch(str(name))), None)
-
-
-def values_of(column: pd.Series) -> list[Any]:
-    return [None if pd.isna(value) else value for value in column.tolist()]
+def _by_name(found: Inventory, given: pd.Series, option: str) -> pd.Series:
+    """A Series that is indexed by file, in the images' order. Any other is left to the images' own index."""
+    paths, index = [_path_of(source) for source in found.sources], given.index
+    if found.index is not None and found.index.isin(index).all():
+        return given
+    if index.dtype.kind in "iu":
+        # A shuffled frame's column lines up with a list from that frame by order, and with no other.
+        if index.is_monotonic_increasing or not index.sort_values().equals(pd.RangeIndex(len(paths))):
+            return given
+    elif (
+        all(isinstance(path, str | PathLike) for path in paths)
+        and (rows := rows_naming(paths, index, option)).min() >= 0
+    ):
+        return given.iloc[rows].set_axis(range(len(rows)) if found.index is None else found.index)
+    raise ElsewiseError(
+        "The index of ",
+        Argument(option),
+        f" ({listed(index, 3)}) does not say which image each value is for. "
+        "Index it by the images' paths, pass the images as a Series too, or pass a list to go by order.",
+    )

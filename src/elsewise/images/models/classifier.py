@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.functional import adaptive_avg_pool2d
 
+from elsewise import progress
 from elsewise.arrays import Floats
 from elsewise.errors import Argument, ElsewiseError
-from elsewise.images.data.chunks import ahead, chunked
+from elsewise.images.data.chunks import ahead
 from elsewise.images.data.geometry import View, find_view
-from elsewise.images.data.preprocessing import Transform, prepared
-from elsewise.images.data.sources import Size, Source, content, size_of
-from elsewise.images.models.network import Network, run_in_batches
+from elsewise.images.data.pixels import Size
+from elsewise.images.data.preprocessing import Pipeline, stacked
+from elsewise.images.data.sources import Source
+from elsewise.images.models.devices import in_pieces
+from elsewise.images.models.network import Network
 from elsewise.images.models.outputs import Scores
 
 _MOST_CELLS = 16
@@ -37,31 +41,40 @@ class Classifier:
     """
 
     def __init__(
-        self, network: Network, transform: Transform | None, scores: Scores, input_shape: tuple[int, ...]
+        self, network: Network, pipeline: Pipeline, scores: Scores, input_shape: tuple[int, ...]
     ) -> None:
-        self.network, self.transform, self.scores = network, transform, scores
+        self.network, self.pipeline, self.scores = network, pipeline, scores
         self.input_shape, self.outcome = input_shape, scores.outcome
-        _, _, height, width = network.run(torch.zeros(1, *input_shape))[0].shape
-        self.cells = min(height, _MOST_CELLS), min(width, _MOST_CELLS)
+        self.cells = _cells(network.grid(network.layer))
         self._views: dict[Size, View] = {}
+
+    def at(self, layer: str) -> "Classifier":
+        """The same classifier, read at another of the network's candidates."""
+        return Classifier(self.network.at(layer), self.pipeline, self.scores, self.input_shape)
 
     def view(self, size: Size) -> View:
         """What the network sees of a file of this width and height."""
         if size not in self._views:
-            self._views[size] = find_view(self.transform, size) if size else View()
+            self._views[size] = find_view(self.pipeline, size) if size else View()
         return self._views[size]
 
     def run(self, inputs: Iterable[torch.Tensor]) -> tuple[torch.Tensor, Floats]:
         """Maps and class probabilities for any number of prepared inputs."""
-        all_maps, outputs = [], []
-        for maps, output in run_in_batches(self.network, inputs):
-            if not (maps.isfinite().all() and (output < torch.inf).all()):
-                raise ElsewiseError(
-                    "The model returned NaN or infinity. Check its weights and ", Argument("preprocess"), "."
-                )
-            all_maps.append(maps if maps.shape[2:] == self.cells else adaptive_avg_pool2d(maps, self.cells))
-            outputs.append(output)
-        return torch.cat(all_maps), self.scores.probabilities(torch.cat(outputs))
+        maps, probabilities = self.run_layers(inputs, [self.network.layer])
+        return maps[self.network.layer], probabilities
+
+    def run_layers(
+        self, inputs: Iterable[torch.Tensor], layers: Sequence[str]
+    ) -> tuple[dict[str, torch.Tensor], Floats]:
+        """`run` for any of the network's candidates in one pass, or for none."""
+        found: dict[str, list[torch.Tensor]] = {layer: [] for layer in layers}
+        probabilities: list[Floats] = [np.empty((0, len(self.scores.classes)))]
+        for batch in stacked(inputs, self.network.batch_values):
+            for maps, scores in in_pieces(partial(self._run_batch, layers), batch):
+                probabilities.append(scores)
+                for layer in layers:
+                    found[layer].append(maps[layer])
+        return {layer: torch.cat(parts) for layer, parts in found.items()}, np.concatenate(probabilities)
 
     def activations(self, sources: Sequence[Source]) -> Activations:
         """`run` over a chunk of images, which are decoded in threads meanwhile."""
@@ -76,8 +89,7 @@ class Classifier:
 
     def probabilities(self, sources: Sequence[Source]) -> Floats:
         """One column per class."""
-        parts = [self.activations(chunk).probabilities for chunk in chunked(sources)]
-        return np.concatenate([np.empty((0, len(self.scores.classes))), *parts])
+        return self.run_layers(ahead(self.pipeline.input, sources), [])[1]
 
     def labels(self, probabilities: Floats) -> Any:
         """The CNN's own label for each row."""
@@ -85,6 +97,30 @@ class Classifier:
         mixed = len({type(label) for label in classes}) > 1
         return np.array(classes, dtype=object if mixed else None)[self.outcome.decide(probabilities)]
 
+    def answers(self, probabilities: Floats) -> Any:
+        """What the model itself gives: `labels`, unless it gives an amount and there is no cut-off."""
+        bare = self.scores.output == "amount" and self.scores.threshold is None
+        return self.scores.amounts(probabilities) if bare else self.labels(probabilities)
+
+    def _run_batch(
+        self, layers: Sequence[str], batch: torch.Tensor
+    ) -> tuple[dict[str, torch.Tensor], Floats]:
+        progress.checkpoint()
+        found, said = self.network.run_layers(batch, layers)
+        probabilities = self.scores.probabilities(said, len(batch))
+        if np.isnan(probabilities).any() or not all(maps.isfinite().all() for maps in found.values()):
+            raise ElsewiseError(
+                "The model returned NaN or infinity. Check its weights and ", Argument("preprocess"), "."
+            )
+        for layer, maps in found.items():
+            if maps.shape[2:] != (cells := _cells(self.network.grid(layer))):
+                found[layer] = adaptive_avg_pool2d(maps, cells)
+        return found, probabilities
+
     def _decoded(self, source: Source) -> tuple[torch.Tensor, Size]:
-        image = content(source)
-        return prepared(image, self.transform), size_of(image)
+        pixels = self.pipeline.load(source)
+        return self.pipeline.prepare(pixels), pixels.size
+
+
+def _cells(grid: tuple[int, int]) -> tuple[int, int]:
+    return min(grid[0], _MOST_CELLS), min(grid[1], _MOST_CELLS)

@@ -1,5 +1,6 @@
 """Where a network runs, at what precision, and how much of a batch fits there."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
@@ -11,6 +12,9 @@ from elsewise.errors import Argument, ElsewiseError
 
 _Made = TypeVar("_Made")
 
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|not enough memory|(can.t|failed to) allocate|bad.alloc", re.IGNORECASE
+)
 _CPU_BYTES, _GPU_BYTES = 16 * 2**20, 512 * 2**20
 """For one layer's output. On a CPU, larger blocks are slower: each comes afresh from the operating system."""
 
@@ -45,9 +49,9 @@ def in_pieces(run: Callable[[torch.Tensor], _Made], batch: torch.Tensor) -> list
     """The result for a batch or, where the memory runs out, those for its halves."""
     try:
         return [run(batch)]
-    except RuntimeError as error:
-        # Only CUDA has an error class for this.
-        if "out of memory" not in str(error) or len(batch) == 1:
+    # Each allocator has its own words for it, and only CUDA's has an error class.
+    except Exception as error:
+        if len(batch) == 1 or not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
             raise
     return [result for half in batch.tensor_split(2) for result in in_pieces(run, half)]
 

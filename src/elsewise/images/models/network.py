@@ -1,81 +1,107 @@
-"""What the rest of the package needs from a CNN, whichever library runs it."""
+"""What the rest of the package needs from a vision model, whichever library runs it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from math import prod
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
-from elsewise.errors import ElsewiseError, suggest
-from elsewise.images.data.preprocessing import stacked
-from elsewise.images.models.devices import in_pieces
+from elsewise.images.models.devices import values_per_batch
+from elsewise.images.models.layers import (
+    Layer,
+    Traced,
+    candidate_layers,
+    find_layers,
+    layout_of_cube,
+    named_layer,
+    with_corner_changed,
+)
 
 
-class Network(Protocol):
-    """Batches are images x channels x height x width. Results are float32, on the CPU."""
+class Network(ABC):
+    """Batches are images x channels x height x width, and so are maps, which are float32 on the CPU."""
 
     layer: str
     """The layer whose maps are read."""
-    gives_logits: bool
-    """True if the output comes straight from a linear layer. False leaves the question open."""
+    candidates: tuple[Layer, ...]
+    """The layers that are worth reading, latest first."""
     batch_values: int
     """How many input values it runs best at once."""
 
-    def __init__(
-        self, model: Any, example: torch.Tensor, layer: Any, device: torch.device | None
-    ) -> None: ...
-
     @property
+    @abstractmethod
     def device(self) -> torch.device: ...
 
-    def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The layer's maps, and the raw output with one row per image."""
+    @abstractmethod
+    def outputs(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
+        """What these layers gave in one pass, and what the model returned."""
 
     @staticmethod
+    @abstractmethod
     def digest(model: Any) -> str:
         """A checksum of a model's weights."""
 
+    def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, Any]:
+        """The layer's maps, and what the model returned."""
+        maps, said = self.run_layers(batch, [self.layer])
+        return maps[self.layer], said
 
-def run_in_batches(
-    network: Network, inputs: Iterable[torch.Tensor]
-) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """`Network.run` over any number of inputs."""
-    for batch in stacked(inputs, network.batch_values):
-        yield from in_pieces(network.run, batch)
+    def run_layers(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
+        """`run` for any of the candidates, or for none."""
+        outputs, said = self.outputs(batch, names)
+        return {name: self._layers[name].maps(outputs[name], batch.shape[2:]) for name in names}, said
+
+    def grid(self, layer: str) -> tuple[int, int]:
+        """The height and width of a layer's maps for the example."""
+        return self._layers[layer].grid
+
+    def at(self, layer: str) -> "Network":
+        """The same network, read at another of its candidates."""
+        other = copy(self)
+        other.layer = layer
+        return other
+
+    def is_linear(self, scores: torch.Tensor) -> bool:
+        """Whether these scores of the example came straight from a linear layer, so are no probabilities."""
+        return any(torch.equal(scores.flatten().double(), own.flatten().double()) for own in self._linear)
+
+    def _settle(
+        self,
+        traced: Sequence[Traced],
+        said: Any,
+        linear: Sequence[torch.Tensor],
+        example: torch.Tensor,
+        wanted: str | None,
+        weight_bytes: int,
+    ) -> None:
+        """Choose the layers, from a pass of one `example`."""
+        layers = find_layers(traced, 1, (example.shape[2], example.shape[3]))
+        candidates = candidate_layers(layers, [tensor.numel() for tensor in tensors_in(said)])
+        chosen = named_layer(layers, wanted) if wanted else candidates[0]
+        self.layer, self.candidates, self._linear = chosen.name, tuple(candidates), linear
+        self._layers = self._with_layouts([chosen, *candidates], example)
+        widest = max(prod(output.shape) for output in traced)
+        self.batch_values = values_per_batch(widest / example.numel(), weight_bytes, self.device)
+
+    def _with_layouts(self, layers: Sequence[Layer], example: torch.Tensor) -> dict[str, Layer]:
+        known = {layer.name: layer for layer in layers}
+        if cubes := [name for name, layer in known.items() if layer.layout == "either"]:
+            before, after = (
+                self.outputs(b, cubes)[0] for b in (example, with_corner_changed(example[0])[None])
+            )
+            known |= {n: replace(known[n], layout=layout_of_cube(after[n][0] - before[n][0])) for n in cubes}
+        return known
 
 
-@dataclass(frozen=True)
-class Layer:
-    """One layer's output in a forward pass. The shape is channels x height x width."""
-
-    name: str
-    shape: tuple[int, ...]
-    convolves: bool = False
-    pools: bool = False
-
-
-def expansion(steps: Sequence[Layer], example: torch.Tensor) -> float:
-    """How many values the widest layer has for each value of an input."""
-    return max(prod(step.shape) for step in steps) / example[0].numel()
-
-
-def choose_layer(steps: Sequence[Layer], outputs: int, wanted: str | None) -> str:
-    """The layer that is asked for, or else the usual one."""
-    if wanted and wanted not in (names := [step.name for step in steps]):
-        raise ElsewiseError(f"No layer {wanted!r} gives maps in this model. {suggest(wanted, names[::-1])}")
-    return wanted or _usual_layer(steps, outputs)
-
-
-def _usual_layer(steps: Sequence[Layer], outputs: int) -> str:
-    """The last layer at the resolution of the last convolution: after its activation and residual sum.
-
-    A final convolution with one map per class is passed over, since its maps are only the classes again.
-    """
-    spatial = [step for step in steps if min(step.shape[1:]) > 1 and not step.pools]
-    rich = [step for step in spatial if step.shape[0] != outputs]
-    for candidates in (rich, spatial):
-        convolutions = [step for step in candidates if step.convolves]
-        if convolutions:
-            return [step.name for step in candidates if step.shape[1:] == convolutions[-1].shape[1:]][-1]
-    raise ElsewiseError("The model ran no 2-D convolution that gives a map. Pass a convolutional network.")
+def tensors_in(said: Any) -> Iterator[torch.Tensor]:
+    """Those in a tensor, a tuple, a dict or a Hugging Face output."""
+    if isinstance(said, torch.Tensor):
+        yield said
+    elif isinstance(said, Mapping | tuple | list):
+        for part in said.values() if isinstance(said, Mapping) else said:
+            yield from tensors_in(part)
+    elif hasattr(said, "logits"):
+        yield from tensors_in(said.logits)

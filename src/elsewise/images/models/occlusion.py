@@ -64,7 +64,7 @@ class HidingEffect:
 
 def hidden(tensor: torch.Tensor, mask: Bools) -> torch.Tensor:
     """A network's input with a region filled in from its surroundings."""
-    pixels = hide(tensor.permute(1, 2, 0).float().numpy(), mask)
+    pixels = hide((tensor.float() if tensor.is_floating_point() else tensor).permute(1, 2, 0).numpy(), mask)
     return torch.from_numpy(pixels).permute(2, 0, 1).to(tensor.dtype)
 
 

@@ -12,50 +12,64 @@ import torch
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from elsewise.errors import ElsewiseError
-from elsewise.images.models.devices import values_per_batch
-from elsewise.images.models.network import Layer, choose_layer, expansion
+from elsewise.images.models.layers import Kind, Traced
+from elsewise.images.models.network import Network
 
 _RESHAPING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Cast"}
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("Conv", "ConvInteger", "QLinearConv"), "convolution"),
+    **dict.fromkeys(("Gemm", "MatMul"), "linear"),
+    **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), "pool"),
+    "LayerNormalization": "norm",
+}
 _CUDA = "CUDAExecutionProvider"
 
 
-class OnnxNetwork:
+class OnnxNetwork(Network):
     """Layers are named by their output tensors."""
 
     def __init__(
         self, model: Any, example: torch.Tensor, layer: str | None, device: torch.device | None = None
     ) -> None:
-        model = _load(model)
-        graph = model.graph
-        weights = {tensor.name for tensor in graph.initializer}
-        entry = next(value for value in graph.input if value.name not in weights)
-        sizes = [size.dim_value for size in entry.type.tensor_type.shape.dim]
+        self._model = model = _load(model)
+        weights = {tensor.name for tensor in model.graph.initializer}
+        entry = next(value for value in model.graph.input if value.name not in weights)
+        # An open size is written as a name, as 0 or as -1.
+        sizes = [max(size.dim_value, 0) for size in entry.type.tensor_type.shape.dim]
         if len(sizes) != 4:
             raise ElsewiseError(
                 f"The ONNX model's input has {len(sizes)} axes. Export one that takes images."
             )
         self._input, self._fixed_batch = entry.name, sizes[0]
         self._dtype = onnx.helper.tensor_dtype_to_np_dtype(entry.type.tensor_type.elem_type)
-        self._channels_last = sizes[3] in (1, 3, 4) and sizes[1] not in (1, 3, 4)
-        self._output = graph.output[0].name
-        self.gives_logits = _ends_linearly(graph)
-
-        steps, outputs = self._trace(model, example)
-        self.layer = choose_layer(steps, outputs, layer)
+        self._channels_last = sizes[3] == example.shape[1] != sizes[1]
+        self._returned = [value.name for value in model.graph.output]
         has_cuda = _CUDA in onnxruntime.get_available_providers()
-        self.device = device if device and device.type == "cuda" and has_cuda else torch.device("cpu")
-        self.batch_values = values_per_batch(expansion(steps, example), model.ByteSize(), self.device)
-        self._session = _open(model, [self.layer], self.device)
+        self._device = device if device and device.type == "cuda" and has_cuda else torch.device("cpu")
+        self._sessions: dict[tuple[str, ...], Any] = {}
+        self._settle(*self._trace(example[:1]), example[:1], layer, model.ByteSize())
 
-    def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The layer's maps and the raw output."""
-        results = []
+    def __getstate__(self) -> dict[str, Any]:
+        """A session cannot travel to a worker, which opens its own."""
+        return {**vars(self), "_sessions": {}}
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    def outputs(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
+        # One session serves the layer and no layer alike.
+        read = tuple(names) or (self.layer,)
+        if read not in self._sessions:
+            self._sessions[read] = _open(self._model, read, self.device)
+        wanted, results = [*names, *self._returned], []
         for part in torch.split(batch, self._fixed_batch or len(batch)):
-            values = self._session.run([self.layer, self._output], self._feed(part))
-            results.append([torch.from_numpy(value[: len(part)]).float() for value in values])
-        maps, output = (torch.cat(parts) for parts in zip(*results, strict=True))
-        maps = maps.permute(0, 3, 1, 2) if self.layer in self._turned else maps
-        return maps, output.reshape(len(batch), -1)
+            values = self._sessions[read].run(wanted, self._feed(part))
+            results.append([torch.from_numpy(np.atleast_1d(value)) for value in values])
+            if self._fixed_batch > 1:
+                results[-1] = [value[: len(part)] for value in results[-1]]
+        found = {name: torch.cat(parts) for name, *parts in zip(wanted, *results, strict=True)}
+        return {name: found[name].float() for name in names}, self._said(found)
 
     @staticmethod
     def digest(model: Any) -> str:
@@ -68,26 +82,36 @@ class OnnxNetwork:
         batch = batch.permute(0, 2, 3, 1) if self._channels_last else batch
         return {self._input: np.ascontiguousarray(batch.numpy(), self._dtype)}
 
-    def _trace(self, model: onnx.ModelProto, example: torch.Tensor) -> tuple[list[Layer], int]:
-        """Every tensor with maps in a real pass, and the number of scores."""
-        kinds = {node.output[0]: node.op_type for node in model.graph.node if node.op_type != "Constant"}
-        feed = self._feed(example[:1])
-        values = dict(
-            zip(kinds, _open(model, list(kinds), torch.device("cpu")).run(list(kinds), feed), strict=True)
+    def _said(self, values: dict[str, torch.Tensor]) -> Any:
+        return (
+            {name: values[name] for name in self._returned}
+            if self._returned[1:]
+            else values[self._returned[0]]
         )
-        steps: list[Layer] = []
-        self._turned: set[str] = set()
-        convolved: tuple[int, ...] = ()
-        for name, kind in kinds.items():
-            shape: tuple[int, ...] = getattr(values[name], "shape", ())[1:]
-            if len(shape) != 3:
-                continue
-            convolved = shape if kind == "Conv" else convolved
-            if shape[:2] == convolved[1:] != shape[1:]:
-                self._turned.add(name)
-                shape = (shape[2], *shape[:2])
-            steps.append(Layer(name, shape, kind == "Conv", "Pool" in kind))
-        return steps, values[self._output].size // len(feed[self._input])
+
+    def _trace(self, example: torch.Tensor) -> tuple[list[Traced], Any, list[torch.Tensor]]:
+        """Every tensor in a real pass, the model's output, and those of its parts that are linear."""
+        graph, count = self._model.graph, self._fixed_batch or 1
+        kinds = _kinds_by_tensor(graph, self._input)
+        names = list(dict.fromkeys([*kinds, *self._returned]))
+        session = _open(self._model, names, torch.device("cpu"))
+        values = dict(zip(names, session.run(names, self._feed(example)), strict=True))
+        shapes = {name: getattr(values[name], "shape", ()) for name in kinds}
+        traced = [
+            Traced(n, (1, *shape[1:]), kinds[n]) for n, shape in shapes.items() if shape[:1] == (count,)
+        ]
+        rows = {name: torch.from_numpy(values[name].reshape(count, -1)[:1]) for name in self._returned}
+        return traced, self._said(rows), [row for name, row in rows.items() if _is_linear(graph, name)]
+
+
+def _kinds_by_tensor(graph: onnx.GraphProto, entry: str) -> dict[str, Kind]:
+    """The tensors that depend on the image. Position embeddings and the like have the shape of tokens too."""
+    reached, kinds = {entry}, {}
+    for node in graph.node:
+        if node.op_type != "Shape" and reached.intersection(node.input):
+            reached.update(node.output)
+            kinds[node.output[0]] = _KINDS.get(node.op_type, "other")
+    return kinds
 
 
 def _open(model: onnx.ModelProto, extra_outputs: Sequence[str], device: torch.device) -> Any:
@@ -103,9 +127,9 @@ def _open(model: onnx.ModelProto, extra_outputs: Sequence[str], device: torch.de
     return onnxruntime.InferenceSession(copy.SerializeToString(), options, [*on_gpu, "CPUExecutionProvider"])
 
 
-def _ends_linearly(graph: onnx.GraphProto) -> bool:
-    makers = {node.output[0]: node for node in graph.node}
-    node = makers[graph.output[0].name]
+def _is_linear(graph: onnx.GraphProto, output: str) -> bool:
+    makers = {name: node for node in graph.node for name in node.output}
+    node = makers[output]
     while node.op_type in _RESHAPING and node.input[0] in makers:
         node = makers[node.input[0]]
     return node.op_type in ("Gemm", "MatMul", "Add", "Conv")

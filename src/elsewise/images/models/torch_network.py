@@ -1,9 +1,10 @@
 """The user's torch module, read through hooks and left exactly as it was."""
 
 import hashlib
+import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import partial
@@ -17,13 +18,14 @@ from torch import nn
 from elsewise.errors import ElsewiseError
 from elsewise.eval_mode import eval_mode
 from elsewise.images.models import devices
-from elsewise.images.models.network import Layer, choose_layer, expansion
+from elsewise.images.models.layers import Kind, Traced
+from elsewise.images.models.network import Network, tensors_in
 
 _ONE_AT_A_TIME = RLock()
 """Hooks and modes belong to the module, so passes from two threads would get each other's maps."""
 
 
-class TorchNetwork:
+class TorchNetwork(Network):
     """A module that runs twice in one pass has two layers: "relu" and "relu#2"."""
 
     def __init__(
@@ -32,37 +34,34 @@ class TorchNetwork:
         example: torch.Tensor,
         layer: str | nn.Module | None,
         device: torch.device | None = None,
+        channels_last: bool = False,
     ) -> None:
-        if isinstance(module, torch.jit.ScriptModule):
+        """With `channels_last`, the module takes images x height x width x channels."""
+        self._module, self._channels_last, example = unwrapped(module), channels_last, example[:1]
+        if isinstance(self._module, torch.jit.ScriptModule):
             raise ElsewiseError("TorchScript hides its layers. Pass the original module, or an ONNX file.")
         if isinstance(layer, nn.Module):
-            layer = next((name for name, part in module.named_modules() if part is layer), repr(layer))
-        self._module = module
-        steps, scores, self.gives_logits = self._trace(example)
-        self.layer = choose_layer(steps, scores.shape[1], layer)
+            layer = next((name for name, part in self._module.named_modules() if part is layer), repr(layer))
+        elif layer and self._module is not module:
+            layer = re.sub(r"^(module\.|_orig_mod\.)+", "", layer)
         if device and self.device.type == "cpu" and device != self.device:
-            self._try_on(device, example, scores)
-        self.batch_values = devices.values_per_batch(
-            expansion(steps, example), devices.weight_bytes(module), self.device
-        )
+            self._try_on(device, example)
+        self._settle(*self._trace(example), example, layer, devices.weight_bytes(module))
 
     @property
     def device(self) -> torch.device:
         return self._like.device
 
-    def run(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The layer's maps and the raw output."""
-        maps = []
+    def outputs(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
+        kept = {}
 
         def keep(name: str, _: nn.Module, output: torch.Tensor) -> None:
-            if name == self.layer:
-                # A copy, because the next step may overwrite its input.
-                maps.append(output.to("cpu", torch.float32, copy=True))
+            if name in names:
+                kept[name] = _copied(output)
 
-        owner = self.layer.partition("#")[0]
-        with _watching({owner: self._module.get_submodule(owner)}, keep):
-            output = self._forward(batch)
-        return maps[0], output
+        owners = {name.partition("#")[0] for name in names}
+        with _watching({owner: self._module.get_submodule(owner) for owner in owners}, keep):
+            return kept, self._forward(batch)
 
     @staticmethod
     def digest(model: Any) -> str:
@@ -79,50 +78,84 @@ class TorchNetwork:
         tensors = chain(self._module.parameters(), self._module.buffers())
         return next((tensor for tensor in tensors if tensor.is_floating_point()), torch.zeros(()))
 
-    def _try_on(self, device: torch.device, example: torch.Tensor, scores: torch.Tensor) -> None:
+    def _try_on(self, device: torch.device, example: torch.Tensor) -> None:
         """Go on with a copy on `device`, if it runs there and gives the same scores."""
-        original = self._module
+        original, scores = self._module, list(tensors_in(self._forward(example)))
         try:
             self._module = deepcopy(original).to(device)
-            torch.testing.assert_close(self._forward(example), scores, rtol=1e-3, atol=1e-3)
+            moved = [tensor.cpu() for tensor in tensors_in(self._forward(example))]
+            torch.testing.assert_close(moved, scores, rtol=1e-3, atol=1e-3)
         # The user's own code may raise anything.
         except Exception as error:
             self._module, cause = original, str(error).partition("\n")[0]
             warnings.warn(f"The model stays on the CPU, since it fails on {device}: {cause}", stacklevel=5)
 
-    def _forward(self, batch: torch.Tensor) -> torch.Tensor:
+    def _forward(self, batch: torch.Tensor) -> Any:
         like = self._like
-        with eval_mode(self._module), torch.no_grad(), devices.full_precision(like.device):
-            # A copy, because the model may overwrite its input.
-            output = self._module(batch.to(like.device, like.dtype, copy=True).contiguous())
-        scores = _first_tensor(output)
-        if scores is None or scores.numel() % len(batch) or scores.shape[2:].numel() > 1:
-            found = type(output).__name__ if scores is None else f"tensor of shape {tuple(scores.shape)}"
-            raise ElsewiseError(
-                f"The model returned a {found}. Wrap it to return one row of scores per image."
-            )
-        return scores.reshape(len(batch), -1).to("cpu", torch.float32)
+        # A model that takes whole numbers scales them itself, and may tell by their type whether to.
+        dtype = like.dtype if batch.is_floating_point() else batch.dtype
+        # A copy, because the model may overwrite its input.
+        batch = (batch.permute(0, 2, 3, 1) if self._channels_last else batch).to(
+            like.device, dtype, copy=True
+        )
+        with (
+            _hookable(self._module),
+            eval_mode(self._module),
+            torch.no_grad(),
+            devices.full_precision(like.device),
+        ):
+            return self._module(batch.contiguous())
 
-    def _trace(self, example: torch.Tensor) -> tuple[list[Layer], torch.Tensor, bool]:
-        """Every output with maps in a real pass, the scores, and whether they are logits."""
-        steps: list[Layer] = []
+    def _trace(self, example: torch.Tensor) -> tuple[list[Traced], Any, list[torch.Tensor]]:
+        """Every module's output in a real pass, the model's, and the flat ones of linear layers."""
+        traced: list[Traced] = []
         pooled: list[torch.Tensor] = []
         linear: list[torch.Tensor] = []
 
         def note(name: str, part: nn.Module, output: torch.Tensor) -> None:
-            if isinstance(part, nn.Linear | nn.Conv2d):
-                linear[:] = [output.flatten().to("cpu", torch.float32, copy=True)]
-            if output.ndim != 4:
-                return
-            if "pool" in type(part).__name__.lower():
-                pooled.append(output)
             # A container that ends in a pooling hands on the very same tensor.
-            pools = any(output is other for other in pooled)
-            steps.append(Layer(name, tuple(output.shape[1:]), isinstance(part, nn.Conv2d), pools))
+            kind = "pool" if any(output is other for other in pooled) else _kind(part)
+            if kind == "pool":
+                pooled.append(output)
+            if kind in ("linear", "convolution") and output.squeeze().ndim < 2:
+                linear.append(output.to("cpu", copy=True))
+            traced.append(Traced(name, tuple(output.shape), kind))
 
         with _watching({name: part for name, part in self._module.named_modules() if name}, note):
-            scores = self._forward(example)
-        return steps, scores, bool(linear) and torch.equal(linear[0], scores.flatten())
+            return traced, self._forward(example), linear
+
+
+def unwrapped(model: Any) -> Any:
+    """The module inside `torch.compile` or a data-parallel wrapper, whose attributes those would hide."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrapped(model.module)
+    return unwrapped(model._orig_mod) if "_orig_mod" in getattr(model, "_modules", ()) else model
+
+
+def _kind(part: nn.Module) -> Kind:
+    if isinstance(part, nn.Conv2d | nn.Linear):
+        return "convolution" if isinstance(part, nn.Conv2d) else "linear"
+    name = type(part).__name__.lower()
+    return "pool" if "pool" in name else "norm" if "norm" in name else "other"
+
+
+def _copied(output: torch.Tensor) -> torch.Tensor:
+    """The next step may overwrite its input."""
+    return output.to("cpu", torch.float32, copy=True)
+
+
+@contextmanager
+def _hookable(module: nn.Module) -> Iterator[None]:
+    """Compiled code never calls a later hook, and replicas on several GPUs would each call it for a part."""
+    parallel = {part: part.device_ids for part in module.modules() if isinstance(part, nn.DataParallel)}
+    try:
+        for part in parallel:
+            part.device_ids = part.device_ids[:1]
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        for part, device_ids in parallel.items():
+            part.device_ids = device_ids
 
 
 @contextmanager
@@ -133,20 +166,10 @@ def _watching(
 
     def hook(name: str, part: nn.Module, _: object, output: object) -> None:
         calls[name] += 1
-        if (tensor := _first_tensor(output)) is not None:
+        if (tensor := next(tensors_in(output), None)) is not None:
             see(name if calls[name] == 1 else f"{name}#{calls[name]}", part, tensor)
 
     with _ONE_AT_A_TIME, ExitStack() as hooks:
         for name, part in modules.items():
             hooks.enter_context(part.register_forward_hook(partial(hook, name)))
         yield
-
-
-def _first_tensor(output: Any) -> torch.Tensor | None:
-    """The scores in a tensor, a tuple, a dict or a Hugging Face output."""
-    output = getattr(output, "logits", output)
-    if isinstance(output, Mapping):
-        output = output.get("logits", list(output.values()))
-    if isinstance(output, tuple | list) and output:
-        return _first_tensor(output[0])
-    return output if isinstance(output, torch.Tensor) else None

@@ -11,8 +11,7 @@ from PIL import Image
 
 from elsewise.arrays import Bools, Floats
 from elsewise.images.concepts.projection import enlarged
-from elsewise.images.data.preprocessing import prepared
-from elsewise.images.data.sources import Source, content, shown, size_of
+from elsewise.images.data.sources import Source
 from elsewise.images.models.classifier import Activations
 from elsewise.images.regions.sharpening import Sharpener
 from elsewise.images.state import FittedState
@@ -28,10 +27,10 @@ class CloseUp:
         classifier, extractor = state.classifier, state.extractor
         self._extractor = extractor
         self._sharp = sharp and not extractor.contours
-        image = content(source)
-        self.input, self.picture = prepared(image, classifier.transform), shown(image)
-        self.view = classifier.view(size_of(image))
-        self.activations = Activations(*classifier.run(self.input[None]), [size_of(image)])
+        pixels = classifier.pipeline.load(source)
+        self.input, self.picture = classifier.pipeline.prepare(pixels), pixels.picture
+        self.view = classifier.view(pixels.size)
+        self.activations = Activations(*classifier.run(self.input[None]), [pixels.size])
         self.maps, self.probabilities = (
             extractor.projection(self.activations.maps)[0],
             self.activations.probabilities[0],

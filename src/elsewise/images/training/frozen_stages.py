@@ -13,7 +13,7 @@ from elsewise import progress
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError
 from elsewise.images.data.collection import Collection, Fingerprint
-from elsewise.images.data.preprocessing import batches
+from elsewise.images.data.preprocessing import Pipeline
 from elsewise.images.data.sources import Source
 from elsewise.images.data.spool import Spool
 from elsewise.images.models import devices
@@ -36,17 +36,19 @@ class _Stored:
 _STORED: WeakKeyDictionary[TunedNetwork, _Stored] = WeakKeyDictionary()
 
 
-def run_frozen(network: TunedNetwork, start: int, collection: Collection, rows: Ints) -> Spool:
+def run_frozen(
+    network: TunedNetwork, start: int, pipeline: Pipeline, collection: Collection, rows: Ints
+) -> Spool:
     """What enters stage `start` for these images. It is kept for as long as the network lives."""
     frozen = network.stages[:start]
-    inputs = Spool(_outputs(frozen, network, [collection.sources[row] for row in rows]))
+    inputs = Spool(_outputs(frozen, network, pipeline, [collection.sources[row] for row in rows]))
     places = {collection.fingerprints[row]: at for at, row in enumerate(rows) if collection.fingerprints[row]}
     _STORED[network] = _Stored(inputs, start, TorchNetwork.digest(frozen), places)
     return inputs
 
 
 def _outputs(
-    frozen: nn.Sequential, network: TunedNetwork, sources: Sequence[Source]
+    frozen: nn.Sequential, network: TunedNetwork, pipeline: Pipeline, sources: Sequence[Source]
 ) -> Iterator[torch.Tensor]:
     def run(batch: torch.Tensor) -> torch.Tensor:
         with devices.full_precision(network.device):
@@ -54,7 +56,7 @@ def _outputs(
 
     values = devices.values_per_batch(network.expansion, devices.weight_bytes(frozen), network.device)
     with progress.step("Running the frozen layers", len(sources)) as advance:
-        for batch in batches(sources, network.preprocess, values):
+        for batch in pipeline.batches(sources, values):
             yield from devices.in_pieces(run, batch)
             advance(len(batch))
 
@@ -81,7 +83,7 @@ def cached_stages(model: object, classifier: Classifier, collection: Collection)
     places = np.array([stored.rows.get(fingerprint, -1) for fingerprint in collection.fingerprints])
     if (
         places.max() < 0
-        or classifier.transform != model.preprocess
+        or classifier.pipeline.transform != model.preprocess
         or TorchNetwork.digest(model.stages[: stored.start]) != stored.weights
         or (rest := _rest(model, stored, classifier)) is None
     ):
@@ -110,4 +112,4 @@ def _rest(model: TunedNetwork, stored: _Stored, classifier: Classifier) -> Class
         )
     except ElsewiseError:
         return None
-    return Classifier(network, None, classifier.scores, stored.inputs.shape)
+    return Classifier(network, Pipeline(), classifier.scores, stored.inputs.shape)

@@ -54,8 +54,7 @@ def depths(network: TunedNetwork) -> list[Depth]:
     def note(part: nn.Module, _: object, output: torch.Tensor) -> None:
         calls.append((index, part, isinstance(part, nn.Conv2d) and output.shape[-1] > 1))
 
-    size = network.preprocess.size
-    value = torch.zeros(1, 3, size, size, device=network.device)
+    value = network.example().to(network.device)
     for index, stage in enumerate(network.stages):  # noqa: B007 (the hook reads it)
         hooks = [part.register_forward_hook(note) for part in stage.modules()]
         value = stage(value)

@@ -1,19 +1,25 @@
 """The network that `finetune` returns: a timm backbone's convolutions, and a linear head on their maps."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from itertools import accumulate
-from typing import Any
+from contextlib import ExitStack, suppress
+from itertools import accumulate, product
+from typing import Any, Literal
 
-import timm
 import torch
 from pydantic import BaseModel
 from safetensors.torch import load, save
 from torch import nn
 
 from elsewise import store
-from elsewise.errors import ElsewiseError, suggest
+from elsewise.errors import ElsewiseError
+from elsewise.eval_mode import eval_mode
 from elsewise.images.data.preprocessing import Preprocess
+from elsewise.images.models.hub import from_timm
+
+_OUTPUT_STRIDES = None, 16, 8
+_ACTIVATIONS = "relu", "relu6", "leaky_relu", "elu", "gelu", "silu", "mish", "hard_swish", "tanh"
+_SAME = 5e-3
+"""Two devices differ by about this share of the maps, and two architectures by far more."""
 
 
 class Record(BaseModel, frozen=True):
@@ -28,6 +34,10 @@ class Record(BaseModel, frozen=True):
     seen: list[str] = []
     """Digests of the images and groups that it trained or validated on."""
     skipped: dict[str, str] = {}
+    levels: dict[str, tuple[float, float]] = {}
+    """The scale on which deep files were read in training."""
+    options: dict[Literal["output_stride", "act_layer"], int | str] = {}
+    """What timm needs beside the name to build this backbone."""
 
 
 class Kept(nn.Module):
@@ -76,8 +86,7 @@ class TunedNetwork(nn.Module):
     def __init__(self, backbone: Any, record: Record) -> None:
         super().__init__()
         self.record = record
-        size = record.preprocess.size
-        example = torch.linspace(-1, 1, 3 * size * size).reshape(1, 3, size, size)
+        example = self.example()
         self.stages = stages_of(backbone.eval(), example, record.backbone).requires_grad_(False)
         # Convolutions run fastest with the channels last, and would else convert their weights each time.
         self.stages.to(memory_format=torch.channels_last)
@@ -93,6 +102,11 @@ class TunedNetwork(nn.Module):
         maps = self.stages(batch.contiguous(memory_format=torch.channels_last))
         logits: torch.Tensor = self.head(self.kept(maps))
         return logits
+
+    def example(self) -> torch.Tensor:
+        """A fixed batch of one, with values of both signs."""
+        size, channels = self.preprocess.size, len(self.preprocess.mean)
+        return torch.linspace(-1, 1, channels * size * size).reshape(1, channels, size, size)
 
     @property
     def device(self) -> torch.device:
@@ -131,31 +145,42 @@ class TunedNetwork(nn.Module):
     def files(self) -> dict[str, bytes]:
         """What `save` writes."""
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
-        return {"network.json": self.record.model_dump_json().encode(), "network.safetensors": save(weights)}
+        record = self._record_that_rebuilds(weights)
+        return {"network.json": record.model_dump_json().encode(), "network.safetensors": save(weights)}
 
     @classmethod
     def from_files(cls, files: Any) -> "TunedNetwork":
         """The reverse of `files`."""
-        record = Record.model_validate_json(files["network.json"])
+        return cls._built(
+            Record.model_validate_json(files["network.json"]), load(files["network.safetensors"])
+        )
+
+    @classmethod
+    def _built(cls, record: Record, weights: dict[str, torch.Tensor]) -> "TunedNetwork":
+        options: Any = {**record.options, **({"in_chans": 1} if len(record.preprocess.mean) == 1 else {})}
         # Building layers draws random weights, which must not move the user's generator.
         with torch.random.fork_rng(devices=[]):
-            network = cls(create_backbone(record.backbone, pretrained=False), record)
-        network.load_state_dict(load(files["network.safetensors"]))
+            network = cls(from_timm(record.backbone, pretrained=False, **options), record)
+        network.load_state_dict(weights)
         return network
 
-
-def create_backbone(name: str, pretrained: bool) -> Any:
-    """A timm model by name."""
-    if not timm.is_model(name) or ":" in name:
-        raise ElsewiseError(f"timm has no model {name!r}. {suggest(name, timm.list_models(pretrained=True))}")
-    try:
-        return timm.create_model(name, pretrained=pretrained)
-    except (OSError, RuntimeError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+    def _record_that_rebuilds(self, weights: dict[str, torch.Tensor]) -> Record:
+        """A timm model does not remember its options, and weights fit any stride or activation."""
+        kinds = {type(part).__name__.lower() for part in self.stages.modules()}
+        activations = [name for name in _ACTIVATIONS if name.replace("_", "") in kinds]
+        with torch.no_grad(), eval_mode(self):
+            wanted = self.stages(self.example().to(self.device)).cpu()
+        for activation, stride in product([None, *activations], _OUTPUT_STRIDES):
+            options = {"act_layer": activation, "output_stride": stride}
+            record = self.record.model_copy(update={"options": {k: v for k, v in options.items() if v}})
+            with suppress(AssertionError, RuntimeError, TypeError, ValueError), torch.no_grad():
+                maps = self._built(record, weights).stages(self.example())
+                if maps.shape == wanted.shape and (maps - wanted).norm() <= _SAME * wanted.norm():
+                    return record
         raise ElsewiseError(
-            f"Cannot fetch the weights of {name!r} ({cause}). "
-            "Check the name and the connection to the model hub."
-        ) from error
+            f"This network differs from timm's {self.record.backbone} in more than its output stride and its "
+            "activation, so it would not load as it is. Keep it with torch.save, or train a plain backbone."
+        )
 
 
 def stages_of(backbone: Any, example: torch.Tensor, name: str) -> nn.Sequential:

@@ -2,25 +2,26 @@
 
 from collections import Counter
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 
 from elsewise.arrays import Ints
 from elsewise.errors import Argument, ElsewiseError, listed
 from elsewise.images.data.collection import Collection, survey
-from elsewise.images.data.inventory import PerImage, list_images
-from elsewise.images.data.preprocessing import Preprocess
-from elsewise.images.data.sources import content
+from elsewise.images.data.inventory import PerImage, list_images, own_loader
+from elsewise.images.data.preprocessing import Loader, Pipeline, Preprocess
 from elsewise.images.data.splits import for_training
 from elsewise.images.models.channels import telling_channels
 from elsewise.images.models.devices import choose_device
+from elsewise.images.models.hub import channel_statistics, from_timm
 from elsewise.images.training.frozen_stages import run_frozen
 from elsewise.images.training.loop import Depth, Trainer, Validation, depths
-from elsewise.images.training.network import Record, TunedNetwork, create_backbone
+from elsewise.images.training.network import Record, TunedNetwork
 from elsewise.results.jsonable import as_python
 
 _LEAST_PER_CLASS = 4
@@ -38,6 +39,7 @@ def finetune(
     epochs: int = 10,
     labels: PerImage = None,
     groups: PerImage = None,
+    loader: Loader | None = None,
     device: str | None = None,
     seed: int = 0,
 ) -> TunedNetwork:
@@ -51,7 +53,7 @@ def finetune(
         if value is not None and value < 1:
             raise ElsewiseError(Argument.given(name, value), " is too few. Give 1 or more.")
     place = choose_device(device)
-    task = _Task.of(survey(list_images(images, labels, groups)), seed)
+    task = _Task.of(images, labels, groups, loader, seed)
     network = _build(backbone, size, task.classes).to(place)
     options = depths(network)
     if (layers or 1) > len(options) or (maps or 1) > len(network.maps):
@@ -70,12 +72,20 @@ def finetune(
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def prune(network: TunedNetwork, images: Any, maps: int, *, epochs: int = 10, seed: int = 0) -> TunedNetwork:
+def prune(
+    network: TunedNetwork,
+    images: Any,
+    maps: int,
+    *,
+    epochs: int = 10,
+    loader: Loader | None = None,
+    seed: int = 0,
+) -> TunedNetwork:
     """A copy of a fine-tuned network with a budget of maps, to try several budgets after one `finetune`.
 
     Give the images and the seed that it was tuned with, so that the same images stay held out.
     """
-    task, network = _Task.of(survey(list_images(images)), seed), deepcopy(network)
+    task, network = _Task.of(images, None, None, loader, seed), deepcopy(network)
     if task.classes != network.classes or not 1 <= maps <= len(network.maps):
         raise ElsewiseError(f"Give images of {listed(network.classes)}, and 1 to {len(network.maps)} maps.")
     score = _prune(network, task.trainer(network, depths(network)[0].start), maps, epochs)
@@ -87,23 +97,34 @@ class _Task:
     """`used` are the rows that training may see, and `validation` are positions among those."""
 
     collection: Collection
+    pipeline: Pipeline
     classes: list[Any]
     used: Ints
     validation: Ints
     seed: int
 
     @classmethod
-    def of(cls, collection: Collection, seed: int) -> "_Task":
-        if isinstance(content(collection.sources[0]), torch.Tensor):
+    def of(cls, images: Any, labels: PerImage, groups: PerImage, loader: Loader | None, seed: int) -> "_Task":
+        # With any transform, tensors of whole numbers are pictures.
+        pipeline = Pipeline(Preprocess(1), loader or own_loader(images))
+        collection = survey(list_images(images, labels, groups, pipeline.loader), pipeline)
+        if not isinstance(pipeline.load(collection.sources[0]).value, Image.Image):
             raise ElsewiseError(
                 "The images are preprocessed tensors, but the network needs its own preprocessing. "
                 "Pass paths or Pillow images."
             )
         classes = _classes(collection)
-        return cls(collection, classes, *for_training(collection, classes, seed), seed)
+        return cls(
+            collection,
+            replace(pipeline, levels=collection.levels),
+            classes,
+            *for_training(collection, classes, seed),
+            seed,
+        )
 
     def trainer(self, network: TunedNetwork, start: int) -> Trainer:
-        inputs = run_frozen(network, start, self.collection, self.used)
+        pipeline = replace(self.pipeline, transform=network.preprocess)
+        inputs = run_frozen(network, start, pipeline, self.collection, self.used)
         targets = np.array([self.classes.index(self.collection.labels[row]) for row in self.used])
         return Trainer(network, inputs, start, targets, self.validation, self.seed)
 
@@ -114,6 +135,7 @@ class _Task:
             "validation_accuracy": score.accuracy,
             "seen": sorted(seen.union(network.record.seen)),
             "skipped": dict(self.collection.skipped),
+            "levels": {**self.collection.levels, **network.record.levels},
         }
         network.record = network.record.model_copy(update=facts)
         return network
@@ -134,14 +156,12 @@ def _classes(collection: Collection) -> list[Any]:
 def _build(backbone: Any, size: int, classes: list[Any]) -> TunedNetwork:
     # Building layers draws random weights, which must not move the user's generator.
     with torch.random.fork_rng(devices=[]):
-        model = (
-            create_backbone(backbone, pretrained=True) if isinstance(backbone, str) else deepcopy(backbone)
-        )
+        model = from_timm(backbone) if isinstance(backbone, str) else deepcopy(backbone)
         config = getattr(model, "pretrained_cfg", None)
         if not config:
             raise ElsewiseError(f"backbone is a {type(backbone).__name__}. Pass a timm model, or its name.")
         name = backbone if isinstance(backbone, str) else config["architecture"]
-        preprocess = Preprocess(size, config["mean"], config["std"])
+        preprocess = Preprocess(size, *channel_statistics(model))
         return TunedNetwork(model.cpu(), Record(backbone=name, preprocess=preprocess, classes=classes))
 
 

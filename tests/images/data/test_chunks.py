@@ -94,7 +94,7 @@ class Shades(torch.utils.data.Dataset):
 
 def test_a_dataset_is_sent_once_and_not_with_every_chunk():
     def shades(_, sources):
-        return [Pipeline().load(source).value.getpixel((0, 0))[0] for source in sources]
+        return [Pipeline().load(source).picture.getpixel((0, 0))[0] for source in sources]
 
     dataset = Shades()
     chunks = in_chunks(shades, None, [Item(dataset, index) for index in range(40)], "", n_jobs=2, size=4)

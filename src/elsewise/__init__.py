@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from elsewise.images.explainer import ImageExplainer as ImageExplainer
     from elsewise.images.training import finetune as finetune
     from elsewise.loading import load as load
+    from elsewise.results.audit import Audit as Audit
+    from elsewise.results.audit import Finding as Finding
     from elsewise.results.conditions import Condition as Condition
     from elsewise.results.explanation import Change as Change
     from elsewise.results.explanation import Explanation as Explanation
@@ -21,12 +23,14 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the table half never pays for torch, nor `--help` for NumPy.
 _HOMES = {
+    "Audit": "results.audit",
     "Budget": "search.problem",
     "Change": "results.explanation",
     "Condition": "results.conditions",
     "ElsewiseError": "errors",
     "Explanation": "results.explanation",
     "Explanations": "results.explanations",
+    "Finding": "results.audit",
     "ImageExplainer": "images.explainer",
     "Policy": "tables.policy",
     "Rule": "results.rules",

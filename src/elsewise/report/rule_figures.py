@@ -23,7 +23,7 @@ def rule_figures(rules: RuleSet, pictures: bool = True) -> dict[str, Figure]:
         asked = zip(rules.branches(), rules.examples.sides, strict=False)
         for number, (branch, sides) in enumerate(asked, start=1):
             if sides.bars:
-                figures[f"question {number}"] = _bars(rules, sides.bars)
+                figures[f"question {number}"] = _bars(rules, sides.bars, branch.condition.high is None)
             if pictures and any(example.picture for example in sides.yes + sides.no):
                 figures[f"examples {number}"] = _pictures(rules, branch.condition, sides)
     return figures
@@ -48,9 +48,9 @@ def _sizes(rules: RuleSet) -> Figure:
     return figure
 
 
-def _bars(rules: RuleSet, bars: tuple[Bar, ...]) -> Figure:
+def _bars(rules: RuleSet, bars: tuple[Bar, ...], falling: bool) -> Figure:
     """What the model says in each stretch of a feature's values, with a gap where the answer changes."""
-    bars = tuple(sorted(bars, key=lambda bar: bar.passes))[::-1]
+    bars = tuple(sorted(bars[::-1] if falling else bars, key=lambda bar: not bar.passes))
     figure = canvas(5, 0.7 + 0.25 * len(bars))
     axes = figure.subplots()
     places = np.array([at + 0.6 * (not bar.passes) for at, bar in enumerate(bars)])

@@ -12,7 +12,6 @@ from elsewise.report.rule_figures import rule_figures
 from elsewise.report.style import STYLE, colour, wash
 from elsewise.results.conditions import Label
 from elsewise.results.rules import RuleSet, sentences
-from elsewise.results.rules.evidence import UNLISTED
 from elsewise.results.shares import percent
 
 
@@ -43,20 +42,6 @@ def _drawing(figure: Figure) -> dict[str, str | float]:
 
 
 def _measured(rules: RuleSet, feature: str | int, value: Label | None) -> str:
-    """A case's value, with as few digits as keep it on its own side of every threshold."""
-    measurement = rules.measurement(feature)
-    if value is None:
-        return "missing"
-    if value == UNLISTED:
-        return UNLISTED
-    if value in measurement.codes:
-        return f"code {value:g}"
-    if measurement.categories is not None or isinstance(value, str):
-        return measurement.category(value)
-    tests = (each for rule in rules for each in rule.line if each.feature == feature)
-    cuts = {cut for each in tests for cut in (each.low, each.high) if cut is not None}
-    for digits in range(2 if measurement.scale == 100 else 3, 18):
-        short = float(f"{value:.{digits}g}") if abs(value) < 100 else round(value, digits - 3)
-        if all((short > cut) == (value > cut) for cut in cuts):
-            break
-    return measurement.number(short)
+    return sentences.measured(
+        rules.measurement(feature), value, [each for rule in rules for each in rule.line]
+    )

@@ -70,7 +70,7 @@ class _Illustrator:
         passed, in_list = condition.holds(column[rows]), bool(self.rules.lines)
         shown = (condition, *branch.path) if in_list else (condition,)
         yes, no = (
-            tuple(self._example(row, shown) for row in _spread(side[::-1], most))
+            tuple(self._example(row, shown) for row in spread(side[::-1], most))
             for side, most in (
                 (rows[passed], _PER_SIDE),
                 (rows[~passed], 0 if in_list and self.picture else _PER_SIDE),
@@ -87,7 +87,7 @@ class _Illustrator:
         else:
             wrong = rows[said != self.model[rows]]
             wrong = wrong[np.argsort(self.fired[wrong], kind="stable")]
-        pictured = set(_spread(wrong, _PICTURED_DISAGREEMENTS))
+        pictured = set(spread(wrong, _PICTURED_DISAGREEMENTS))
         # The last line of a list has no conditions, so its cases show what the other lines ask of them.
         asked = tuple(condition for rule in self.rules for condition in rule.line)
         return tuple(
@@ -99,21 +99,26 @@ class _Illustrator:
         worded = tuple(map(self.rules.worded, conditions)) if self.picture and pictured else ()
         return Example(
             title=str(self.titles[row]) if self.titles is not None else f"row {row + 1}",
-            values=tuple((feature, self._shown(feature, row)) for feature in features),
+            values=tuple(
+                (feature, shown_value(self.rules.measurement(feature), self.columns[feature][row]))
+                for feature in features
+            ),
             model=as_python(self.model[row]),
             rule=int(self.fired[row]),
             truth=None if self.truth is None else _value(self.truth[row]),
             picture=self.picture(int(row), worded) if self.picture and pictured else None,
         )
 
-    def _shown(self, feature: str | int, row: int) -> Any:
-        value = _value(self.columns[feature][row])
-        return value if value is None or self.rules.measurement(feature).may_show(value) else UNLISTED
-
     def _bar(self, name: str, rows: Ints, passed: Bools) -> Bar:
         model, classes = self.model[rows], self.rules.classes
         outputs = [model.mean()] if classes is None else [np.sum(model == label) for label in classes]
         return Bar(name, bool(passed[0]), len(rows), tuple(map(float, outputs)))
+
+
+def shown_value(measurement: Measurement, cell: Any) -> Any:
+    """A cell as a Python value, unless it could identify somebody."""
+    value = _value(cell)
+    return value if value is None or measurement.may_show(value) else UNLISTED
 
 
 def _value(cell: Any) -> Any:
@@ -122,7 +127,7 @@ def _value(cell: Any) -> Any:
     return float(str(cell)) if isinstance(cell, np.floating) else as_python(cell)
 
 
-def _spread(rows: Ints, most: int) -> Ints:
+def spread(rows: Ints, most: int) -> Ints:
     """Evenly spaced rows, so that the examples are typical and not the most flattering."""
     shown = min(most, len(rows))
     return rows.take((2 * np.arange(shown) + 1) * len(rows) // max(2 * shown, 1))

@@ -10,7 +10,7 @@ import numpy as np
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.results.conditions import Condition
 from elsewise.rules.criteria import Misclassification
-from elsewise.rules.subgroups import Refinements, Term, complexity_of, find_subgroups, total_gain
+from elsewise.rules.subgroups import Refinements, Term, complexity_of, find_subgroups
 from elsewise.rules.training_set import TrainingSet
 
 # A wider beam found nothing better on public tables, nor did improving several new lines before choosing.
@@ -140,7 +140,7 @@ class ListSearch:
         """The best new line for each answer at the top, in the middle and at the bottom."""
         data, losses = self.data, self._row_losses(lines)
         # On directed measurements, a line starts with one condition, and `_variants` may add to it.
-        depth = 1 if data.bins.directed.any() else min(data.max_conditions, 3)
+        depth = 1 if data.bins.directed.any() else data.max_conditions
         answers = self._answers(lines)
         for at in sorted({0, (len(lines) - 1) // 2, len(lines) - 1}):
             rows = self._reaching(lines, at)
@@ -149,7 +149,6 @@ class ListSearch:
                     data,
                     rows,
                     losses - self._losses(answer),
-                    quality=total_gain,
                     price=data.price,
                     depth=depth,
                     width=_BEAM_WIDTH,

@@ -3,9 +3,8 @@
 It finds the lines of a rule list, and the weak spots of an audit.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -17,9 +16,8 @@ from elsewise.rules.training_set import TrainingSet
 _FURTHER_CONDITION, _NEGATION = 0.25, 0.2
 # A thing that is seen should speak for itself, so there a further condition must gain more.
 _QUALIFIER = 0.5
-
-Quality: TypeAlias = Callable[[Floats, Floats], Floats]
-"""How good subgroups are, from their numbers of rows and the sums of their gains."""
+# Further terms are added one at a time, to the few best subgroups of the beam.
+_BEAM_DEPTH, _IMPROVED = 3, 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Subgroup:
-    """The rows that meet all the terms. `score` is their quality less the price of the terms."""
+    """The rows that meet all the terms. `score` is their gain less the price of the terms."""
 
     terms: tuple[Term, ...]
     rows: Ints
@@ -41,10 +39,6 @@ class Subgroup:
 
 def complexity_of(terms: Sequence[Term]) -> float:
     return sum(term.complexity for term in terms) + _FURTHER_CONDITION * len(terms[1:])
-
-
-def total_gain(count: Floats, gain: Floats) -> Floats:
-    return gain
 
 
 class Refinements:
@@ -90,7 +84,6 @@ def find_subgroups(
     rows: Ints,
     gains: Floats,
     *,
-    quality: Quality,
     price: float,
     depth: int,
     width: int,
@@ -98,21 +91,23 @@ def find_subgroups(
 ) -> list[Subgroup]:
     """The best refinement of each subgroup that the beam visits, best first.
 
-    The beam follows the standardised excess over the mean gain and not the `quality`, since the first
+    The beam follows the standardised excess over the mean gain and not the gain itself, since the first
     condition of a good rule for a rare class loses by itself.
     """
+    if not len(rows):
+        return []
     mean, spread = gains[rows].mean(), gains[rows].std() or 1.0
 
     def refined(parent: Subgroup, term: Term, score: float) -> Subgroup:
         return Subgroup((*parent.terms, term), data.divide(term.condition, parent.rows)[0], score)
 
     found, beam = [], [Subgroup((), rows, 0.0)]
-    for level in range(depth):
+    for level in range(depth := min(depth, _BEAM_DEPTH)):
         children = []
         for parent in beam:
             options = Refinements(data, parent.terms, parent.rows, gains, None if level else openers)
             complexity = options.complexity + complexity_of(parent.terms) + _FURTHER_CONDITION * bool(level)
-            scores = quality(options.count, options.gain) - price * complexity
+            scores = options.gain - price * complexity
             found += [refined(parent, options.term(at), scores[at]) for at in options.best(scores)]
             if level < depth - 1:
                 excess = (options.gain - mean * options.count) / np.sqrt(np.maximum(options.count, 1))
@@ -126,3 +121,36 @@ def find_subgroups(
             if len(beam) == width:
                 break
     return sorted(found, key=lambda subgroup: -subgroup.score)
+
+
+def best_subgroup(
+    data: TrainingSet, rows: Ints, gains: Floats, *, price: float, depth: int, width: int
+) -> Subgroup | None:
+    """The best that the beam finds, with each term then improved or dropped, and its thresholds rounded."""
+
+    def scored(terms: tuple[Term, ...]) -> Subgroup:
+        inside = rows
+        for term in terms:
+            inside = data.divide(term.condition, inside)[0]
+        return Subgroup(terms, inside, gains[inside].sum() - price * complexity_of(terms))
+
+    def improved(best: Subgroup) -> Subgroup:
+        variants = [best]
+        for slot in range(min(len(best.terms) + 1, depth)):
+            others = scored((*best.terms[:slot], *best.terms[slot + 1 :]))
+            options = Refinements(data, others.terms, others.rows, gains, None)
+            for at in options.best(options.gain - price * options.complexity):
+                variants.append(scored((*others.terms[:slot], options.term(at), *others.terms[slot:])))
+            variants += [others] if others.terms else []
+        better = max(variants, key=lambda variant: variant.score)
+        return improved(better) if better.score > best.score + 1e-6 else best
+
+    found = find_subgroups(data, rows, gains, price=price, depth=depth, width=width)
+    if not found:
+        return None
+    terms = max(map(improved, found[:_IMPROVED]), key=lambda subgroup: subgroup.score).terms
+    for slot, term in enumerate(terms):
+        others = scored((*terms[:slot], *terms[slot + 1 :])).rows
+        rounded = Term(data.rounded(term.condition, others, -gains[others]), term.complexity)
+        terms = (*terms[:slot], rounded, *terms[slot + 1 :])
+    return scored(terms)

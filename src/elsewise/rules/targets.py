@@ -138,13 +138,15 @@ def read_target(outputs: Any, labels: Any, classes: tuple[Label, ...] | None, fi
     """`outputs` are labels, or numbers if there are no `classes`."""
     if fit_to not in ("model", "labels"):
         raise ElsewiseError(Argument.given("fit_to", fit_to), ' is unknown. Choose "model" or "labels".')
-    truth = np.full(len(outputs), UNKNOWN) if labels is None or not classes else _positions(labels, classes)
+    truth = (
+        np.full(len(outputs), UNKNOWN) if labels is None or not classes else label_positions(labels, classes)
+    )
     if fit_to == "labels" and (truth == UNKNOWN).all():
         raise ElsewiseError(Argument.given("fit_to", fit_to), " needs true class labels. Give them.")
     if classes is None:
         values = np.asarray(outputs, dtype=float)
         return NumberTarget(values, SquaredError.of(values))
-    model = _positions(outputs, classes)
+    model = label_positions(outputs, classes)
     return ClassTarget(classes, model, truth, model if fit_to == "model" else truth)
 
 
@@ -153,7 +155,8 @@ def _r_squared(said: Floats, model: Floats) -> float:
     return float(1 - np.mean((said - model) ** 2) / model.var()) if model.var() else 0.0
 
 
-def _positions(values: Any, classes: tuple[Label, ...]) -> Ints:
+def label_positions(values: Any, classes: tuple[Label, ...]) -> Ints:
+    """UNKNOWN for a missing label. Any other that is no class is refused."""
     given = pd.Index(np.asarray(values, dtype=object), dtype=object)
     positions = class_positions(given, classes)
     if strangers := list(given[(positions == UNKNOWN) & ~given.isna()].unique()):

@@ -9,7 +9,7 @@ import pandas as pd
 from elsewise import progress
 from elsewise.arrays import Floats
 from elsewise.errors import Argument, ElsewiseError
-from elsewise.frames import Container, to_pandas
+from elsewise.frames import Container, one_for_each, to_pandas
 from elsewise.outcome import Goal, Outcome
 from elsewise.readout import OutputChoice
 from elsewise.results.explanation import Explanation
@@ -24,11 +24,13 @@ from elsewise.tables.counterfactuals.query import Query
 from elsewise.tables.data.decoding import Decoder, written_back
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.fitted import FittedTable, Settings, fit
+from elsewise.tables.models.inputs import columns_of
 from elsewise.tables.persistence import read, save
 from elsewise.tables.policy import Policy
 from elsewise.workers import mapped
 
 if TYPE_CHECKING:
+    from elsewise.results.audit import Audit
     from elsewise.results.rules import RuleSet
 
 
@@ -160,6 +162,52 @@ class TableExplainer:
             fit_to=fit_to,
             every_class=every_class,
             form=form,
+        )
+
+    def audit(
+        self,
+        rows: Any = None,
+        *,
+        labels: Any = None,
+        groups: Any = None,
+        against: Any = None,
+        target: Any = None,
+    ) -> "Audit":
+        """What is wrong with the model, judged on `rows`: best, ones that it was not trained on.
+
+        Left out, they are the reference rows. `labels` and `groups` have a value for each row. `against` is a
+        second model, or an explainer for one. `target` is the outcome that people want.
+        """
+        from elsewise.tables.audit.run import Rival, TableAudit
+
+        fitted = self._fitted
+        if rows is None:
+            given, kind = fitted.data.set_axis(fitted.kept_index), Container("pandas")
+            count, index, kept = fitted.row_count, fitted.index, fitted.kept
+        else:
+            given, kind = to_pandas(rows, "rows")
+            count, index, kept = (
+                len(given),
+                given.index if kind.library == "pandas" else None,
+                np.arange(len(given)),
+            )
+        labels, groups = (
+            None if values is None else one_for_each(values, count, [index], name)[kept]
+            for name, values in (("labels", labels), ("groups", groups))
+        )
+        own, rival = self._matched(given, kind)[1], None
+        if against is not None:
+            other = against if isinstance(against, TableExplainer) else self._like_this(against, given, own)
+            rival = Rival(other.fitted, other._matched(given, kind)[1])
+        return TableAudit(fitted, own, self.explain, target).run(labels, groups, rival)
+
+    def _like_this(self, model: Any, given: pd.DataFrame, own: pd.DataFrame) -> "TableExplainer":
+        """An explainer that reads another model as this one is read. It may take further columns."""
+        settings, container = self._fitted.settings, self._fitted.model.caller.container
+        data = given if columns_of(model) and not container.is_nameless else container.restore(own)
+        classes = None if hasattr(model, "classes_") else settings.classes
+        return TableExplainer(
+            model, data, classes=classes, threshold=settings.threshold, output=settings.output
         )
 
     def outcome(self, threshold: float | None = None) -> Outcome:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from elsewise.results.shares import Share, percent
+
 Kind: TypeAlias = Literal["shortcut", "errors", "labels", "recourse", "difference"]
 
 
@@ -14,6 +16,14 @@ class Estimate:
     value: float
     interval: tuple[float, float]
     is_share: bool = True
+
+    @staticmethod
+    def of(measure: str, share: Share) -> "Estimate":
+        return Estimate(measure, share.value, share.interval)
+
+    def say(self, value: float) -> str:
+        """The value, or an end of the interval, as it is printed."""
+        return percent(value, int(value < 0.1)) if self.is_share else f"{value:.2f}"
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from elsewise.errors import listed
-from elsewise.results.conditions import Label
-from elsewise.results.rules.evidence import ClassEvidence, Closeness
+from elsewise.results.conditions import Condition, Label, Measurement
+from elsewise.results.rules.evidence import UNLISTED, ClassEvidence, Closeness
 from elsewise.results.shares import percent
 
 if TYPE_CHECKING:
@@ -210,3 +210,22 @@ def outcome(value: Label) -> str:
 def amount(value: float) -> str:
     """A measured number, to three significant digits."""
     return outcome(float(f"{value:.3g}"))
+
+
+def measured(measurement: Measurement, value: Label | None, conditions: Iterable[Condition]) -> str:
+    """A case's value, with as few digits as keep it on its own side of every threshold."""
+    if value is None:
+        return "missing"
+    if value == UNLISTED:
+        return UNLISTED
+    if value in measurement.codes:
+        return f"code {value:g}"
+    if measurement.categories is not None or isinstance(value, str):
+        return measurement.category(value)
+    tests = (each for each in conditions if each.feature == measurement.feature)
+    cuts = {cut for each in tests for cut in (each.low, each.high) if cut is not None}
+    for digits in range(2 if measurement.scale == 100 else 3, 18):
+        short = float(f"{value:.{digits}g}") if abs(value) < 100 else round(value, digits - 3)
+        if all((short > cut) == (value > cut) for cut in cuts):
+            break
+    return measurement.number(short)

@@ -1,0 +1,1 @@
+"""A table model and its rows, put to the audit."""

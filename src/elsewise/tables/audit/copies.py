@@ -1,0 +1,38 @@
+"""Rows that are copies of one another."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from elsewise.arrays import Ints
+
+# Two rows are copies only if so many pairs would agree in so much by chance with odds of about e to the minus
+# this. The margin is wide, because columns depend on each other.
+_SURPRISE = 25.0
+# In a wider table, only rows that agree in every column are found.
+_MOST_COLUMNS = 100
+
+
+def copy_numbers(table: pd.DataFrame) -> Ints:
+    """A number for each row, shared by rows that agree in all columns but one at most, beyond all chance.
+
+    In a table of a few categories many rows are alike, and are different people all the same.
+    """
+    count = len(table)
+    codes = np.column_stack([pd.factorize(column, use_na_sentinel=False)[0] for _, column in table.items()])
+    surprise = np.column_stack([-np.log(np.bincount(column)[column] / count) for column in codes.T])
+    random = np.random.default_rng(0)
+    hashes = np.column_stack([random.integers(2**63, size=c.max() + 1, dtype=np.uint64)[c] for c in codes.T])
+    whole, total = hashes.sum(axis=1), surprise.sum(axis=1)
+    variants = [(whole, total)]
+    if table.shape[1] <= _MOST_COLUMNS:
+        variants = [(whole - own, total - share) for own, share in zip(hashes.T, surprise.T, strict=True)]
+    ends = []
+    for keys, evidence in variants:
+        rows = np.flatnonzero(evidence >= 2 * np.log(count) + _SURPRISE)
+        _, first, place = np.unique(keys[rows], return_index=True, return_inverse=True)
+        ends.append(np.stack([rows, rows[first][place]])[:, first[place] != np.arange(len(rows))])
+    pairs = np.hstack(ends)
+    graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1])

@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from elsewise.app import terminal
 from elsewise.app.options import (
+    AuditOptions,
     ConceptOptions,
     ExplainOptions,
     FileOptions,
@@ -53,6 +54,7 @@ app = App(
 
 _MODEL, _FILES, _IMAGES, _CONCEPTS = ModelOptions(), FileOptions(), ImageOptions(), ConceptOptions()
 _OUTPUT, _WORKERS, _EXPLAIN, _RULES = OutputOptions(), WorkerOptions(), ExplainOptions(), RuleOptions()
+_AUDIT = AuditOptions()
 
 
 @app.command(sort_key=1)
@@ -142,6 +144,38 @@ def rules(
 
 
 @app.command(sort_key=4)
+def audit(
+    data: Path,
+    /,
+    *,
+    options: AuditOptions = _AUDIT,
+    policy: Path | None = None,
+    seed: int = 0,
+    model_options: ModelOptions = _MODEL,
+    files: FileOptions = _FILES,
+    images: ImageOptions = _IMAGES,
+    concepts: ConceptOptions = _CONCEPTS,
+    output: OutputOptions = _OUTPUT,
+    workers: WorkerOptions = _WORKERS,
+) -> int:
+    """What is wrong with it? Look for shortcuts, weak spots, doubtful labels and unequal recourse.
+
+    $ elsewise audit recent.csv --model fraud.skops --label fraud --out audit.html
+    $ elsewise audit loans.csv --model old.json --against new.json --by sex --target 0
+    $ elsewise audit photos/ --model cnn/ --fail-on shortcut
+
+    Args:
+        data: A table file, a folder of images or a manifest; best, cases that the model was not trained on.
+        policy: A TOML file of what may change, for the ways out of each group.
+        seed: Equal seeds give equal findings.
+    """
+    from elsewise.app.commands.audit import audit_files
+
+    setup = Setup(data, model_options, files, images, concepts, workers, policy, seed, files.sheet)
+    return 0 if audit_files(setup, options, output) else FAILED
+
+
+@app.command(sort_key=5)
 def train(
     images: Path,
     /,
@@ -182,7 +216,7 @@ def train(
     terminal.remark(f"Wrote {out}")
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def policy(data: Path, /, *, out: Path | None = None, files: FileOptions = _FILES) -> None:
     """Write a first policy file from your data, to edit.
 
@@ -197,7 +231,7 @@ def policy(data: Path, /, *, out: Path | None = None, files: FileOptions = _FILE
     write_policy(data, files, out)
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=7)
 def serve(
     saved: Path,
     /,

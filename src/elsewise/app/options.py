@@ -54,6 +54,19 @@ class RuleOptions:
     """Whether to sharpen regions and test them by hiding, which takes longer."""
 
 
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions:
+    by: str | None = None
+    """The column of groups to compare, which need not be a feature."""
+    target: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """The outcome that people want: a class, or a range of the score, as in 0.2:0.4."""
+    against: str | None = None
+    """A second model to compare with, given as --model is."""
+    fail_on: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Exit with status 1 on a finding of these kinds: shortcut, errors, labels, recourse, difference, any."""
+
+
 @Parameter(name="*", group=_MODEL)
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:

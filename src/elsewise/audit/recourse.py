@@ -14,7 +14,7 @@ from scipy.stats import fisher_exact, mannwhitneyu, norm
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.audit.observations import ALPHA, Observations
-from elsewise.errors import Argument, ElsewiseError
+from elsewise.errors import ElsewiseError
 from elsewise.results.audit import Check, Estimate, Finding
 from elsewise.results.explanation import Explanation
 from elsewise.results.shares import Share
@@ -81,10 +81,7 @@ def _members(seen: Observations, groups: Any) -> dict[str, Ints]:
     """The rows of each group that is large enough, the largest first."""
     codes, names = pd.factorize(pd.Series(groups, dtype=object).iloc[seen.rows], use_na_sentinel=False)
     if len(names) > _MOST_GROUPS:
-        raise ElsewiseError(
-            Argument("groups"),
-            f" has {len(names):,} different values. Band them into {_MOST_GROUPS} at most.",
-        )
+        raise ElsewiseError(f"There are {len(names):,} groups. Band the values into {_MOST_GROUPS} at most.")
     sizes = np.bincount(codes)
     return {
         "missing" if pd.isna(names[at]) else str(names[at]): seen.rows[codes == at]

@@ -160,7 +160,7 @@ def label_positions(values: Any, classes: tuple[Label, ...]) -> Ints:
     given = pd.Index(np.asarray(values, dtype=object), dtype=object)
     positions = class_positions(given, classes)
     if strangers := list(given[(positions == UNKNOWN) & ~given.isna()].unique()):
-        raise ElsewiseError(
-            f"The labels hold {listed(strangers)}, but the model's classes are {listed(classes)}."
-        )
+        # Many different values are no classes: perhaps the wrong column, and one that identifies people.
+        shown = listed(strangers) if len(strangers) <= len(classes) else f"{len(strangers):,} other values"
+        raise ElsewiseError(f"The labels hold {shown}, but the model's classes are {listed(classes)}.")
     return positions

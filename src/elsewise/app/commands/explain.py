@@ -1,6 +1,5 @@
 """The `explain` command, from files to files."""
 
-import re
 from collections import Counter
 from contextlib import nullcontext
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 from elsewise.app.commands import images, tables
 from elsewise.app.commands.large_job import explain_in_parts, record_of
 from elsewise.app.commands.queues import Explain, ImageQueue, Queue, RowQueue
-from elsewise.app.commands.session import FORMATS, Explainer, finish, prepared, require_model
+from elsewise.app.commands.session import FORMATS, Explainer, finish, parse_target, prepared, require_model
 from elsewise.app.files.job_folder import locked
 from elsewise.app.files.outputs import inside, write
 from elsewise.app.options import ExplainOptions, OutputOptions, Setup
@@ -20,8 +19,6 @@ from elsewise.errors import ElsewiseError
 from elsewise.results.explanations import Explanations
 from elsewise.results.summary import say_statuses
 
-_NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?"
-_RANGE = re.compile(rf"({_NUMBER})?\s*(?::|,|\.\.)\s*({_NUMBER})?")
 _TABLE_KEYWORDS = ("count", "effort", "why", "margin")
 # How many cases are printed when all of them go to a file.
 _BESIDE_A_FILE = 3
@@ -72,7 +69,7 @@ def _opened(
     data: Path, setup: Setup, options: ExplainOptions, model: Any
 ) -> tuple[Explainer, Queue, dict[str, Any]]:
     """The explainer, the cases, and the keywords that its `explain` takes."""
-    keywords = {"target": _target(options.target), "threshold": setup.model.threshold}
+    keywords = {"target": parse_target(options.target), "threshold": setup.model.threshold}
     if not images.are_images(data, model, setup.files):
         explainer, table = tables.build(setup, model)
         queue = RowQueue(data, table[list(explainer.data)], setup.files, options.by)
@@ -102,10 +99,3 @@ def _at_once(
     shown = sorted(result, key=lambda case: case.status != "found")[:_BESIDE_A_FILE] if output.out else result
     parts = [case.text(top=options.top) for case in shown]
     return result, "\n\n".join([*parts, str(result.summary(by=cases.groups))] if len(result) > 1 else parts)
-
-
-def _target(text: str | None) -> Any:
-    ends = _RANGE.fullmatch(text or "")
-    if not (ends and any(ends.groups())):
-        return text
-    return tuple(None if end is None else float(end) for end in ends.groups())

@@ -1,5 +1,6 @@
 """What the commands `explain` and `rules` both do before and after their work."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Explainer: TypeAlias = "TableExplainer | ImageExplainer"
 
 FORMATS = (".html", ".json", ".csv", ".parquet")
+_NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?"
+_RANGE = re.compile(rf"({_NUMBER})?\s*(?::|,|\.\.)\s*({_NUMBER})?")
 
 
 @contextmanager
@@ -87,3 +90,10 @@ def _sending_own_code(setup: Setup) -> Iterator[None]:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def parse_target(text: str | None) -> Any:
+    ends = _RANGE.fullmatch(text or "")
+    if not (ends and any(ends.groups())):
+        return text
+    return tuple(None if end is None else float(end) for end in ends.groups())

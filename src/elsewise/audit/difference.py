@@ -122,17 +122,15 @@ class _Comparison:
                 changed & (old == at),
             )
 
-    def hypotheses(self, discovery: Ints, confirmation: Ints) -> Iterator[Hypothesis]:
-        return (self._hypothesis(discovery, confirmation, *direction) for direction in self._directions())
+    def hypotheses(self, first: Ints, second: Ints, last: Ints) -> Iterator[Hypothesis]:
+        return (self._hypothesis(np.append(first, second), *direction) for direction in self._directions())
 
-    def _hypothesis(
-        self, discovery: Ints, confirmation: Ints, name: str, forth: Bools, back: Bools
-    ) -> Hypothesis:
+    def _hypothesis(self, discovery: Ints, name: str, forth: Bools, back: Bools) -> Hypothesis:
         usual = float(np.clip(forth[discovery].mean(), _LEAST_RATE, 0.5))
         gains: Floats = log_likelihood_ratio(forth, usual + _LEAST_NET, usual)
 
         def elsewhere(rows: Ints) -> float:
-            return float(np.nan_to_num(Share.of(self.changed[np.setdiff1d(confirmation, rows)]).value))
+            return float(np.nan_to_num(Share.of(self.changed[np.setdiff1d(self.rows, rows)]).value))
 
         def p_value(rows: Ints) -> float:
             return float(binom.sf(forth[rows].sum() - 1, len(rows), max(elsewhere(rows), _LEAST_RATE)))
@@ -142,7 +140,7 @@ class _Comparison:
                 forth[rows].sum() - back[rows].sum(),
                 max(_LEAST_NET, min(_LEAST_RATIO * elsewhere(rows), 0.5)),
             )
-            return bool(net >= least * len(rows) and net >= _LEAST_OF_ALL * len(confirmation))
+            return bool(net >= least * len(rows) and net >= _LEAST_OF_ALL * len(self.rows))
 
         return Hypothesis(name, gains - back * gains.max(), p_value, matters)
 
@@ -161,7 +159,7 @@ class _Comparison:
             f"{found.hypothesis.name} on {Share.of(moved[rows])}. Elsewhere it {self.fault} on {outside}.",
             "Find out which model is right for these cases before you switch, and whether the change was "
             "meant.",
-            Estimate.of("change there, in the half that confirmed it", Share.of(moved[found.confirming])),
+            Estimate.of("change there, in the third that confirmed it", Share.of(moved[found.confirming])),
             severity=moved[rows].sum() / len(self.rows),
             cases=seen.listed(rows),
             examples=seen.exhibits(rows[moved[rows]], self._details, found.conditions),

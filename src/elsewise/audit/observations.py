@@ -21,7 +21,7 @@ from elsewise.rules.examples import Draw, shown_value, spread
 ALPHA = 0.01
 """The chance that one check reports a fault that is not there, so that all five stay within 5%."""
 FEWEST_CASES = 40
-"""With fewer, each half is too small for any test to pass."""
+"""With fewer, each part is too small for any test to pass."""
 EXHIBITS = 6
 
 
@@ -40,20 +40,24 @@ class Observations:
     noun: str = "rows"
     seed: int = 0
     clusters: Ints | None = None
-    """Cases with one number, such as one patient's images, stay in the same half."""
+    """Cases with one number, such as one patient's images, stay in the same fold."""
     picture: Draw | None = None
 
     @cached_property
     def rows(self) -> Ints:
         return np.flatnonzero(np.isfinite(self.outputs.scores).all(axis=1))
 
-    @cached_property
-    def halves(self) -> tuple[Ints, Ints]:
-        """What is discovered in one half is confirmed in the other."""
+    def folds(self, count: int) -> list[Ints]:
+        """Random parts of the rows, so that what is discovered in some can be confirmed in another."""
         clusters = self.rows if self.clusters is None else self.clusters[self.rows]
         distinct, place = np.unique(clusters, return_inverse=True)
-        side = np.random.default_rng(self.seed).permutation(len(distinct))[place] % 2
-        return self.rows[side == 0], self.rows[side == 1]
+        fold = np.random.default_rng(self.seed).permutation(len(distinct))[place] % count
+        return [self.rows[fold == at] for at in range(count)]
+
+    @cached_property
+    def halves(self) -> tuple[Ints, Ints]:
+        first, second = self.folds(2)
+        return first, second
 
     @cached_property
     def columns(self) -> dict[str | int, Column]:

@@ -5,12 +5,12 @@ it errs more than its own scores lead one to expect, or in which a quick stand-i
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom, rankdata
+from scipy.stats import binom, pearson3, rankdata
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.isotonic import IsotonicRegression
 
@@ -33,7 +33,9 @@ _LEAST_EXCESS, _LEAST_RATIO = 0.1, 1.25
 # In a slice that the stand-in does better, it is taken to win this share of the cases where the two differ.
 # Each case costs a little, so that the slice does not spread over cases on which they agree.
 _STAND_IN_WINS, _PER_CASE = 0.8, 0.02
-_STAND_IN_ROWS, _STAND_IN_TREES, _STAND_IN_CELLS, _STAND_IN_CLASSES = 8000, 40, 400_000, 10
+# The stand-in only has to be fair, so it is kept small, and a second or two is all that it takes.
+_STAND_IN = {"max_iter": 40, "learning_rate": 0.15, "max_leaf_nodes": 8, "l2_regularization": 1}
+_STAND_IN_ROWS, _STAND_IN_CELLS, _STAND_IN_CLASSES = 8000, 400_000, 10
 # A number counts as wrong if it is off by more than nine in ten are.
 _FAR_OFF = 0.9
 _CASES_PER_BIN, _MOST_BINS = 100, 20
@@ -69,6 +71,7 @@ def check_errors(seen: Observations, labels: Any) -> Check:
 class _Errors:
     seen: Observations
     truth: Floats
+    _stand_ins: dict[int, Floats] = field(default_factory=dict)
 
     @cached_property
     def usable(self) -> Bools:
@@ -113,26 +116,45 @@ class _Errors:
                 )
         return np.clip(expected, _LEAST_RATE, 1 - _LEAST_RATE)
 
-    def hypotheses(self, discovery: Ints, confirmation: Ints) -> Iterator[Hypothesis]:
+    def hypotheses(self, first: Ints, second: Ints, last: Ints) -> Iterator[Hypothesis]:
+        yield self._overconfident
+        classes = self.seen.outcome.classes
+        if classes and len(classes) <= _STAND_IN_CLASSES and min(len(first), len(second)) >= FEWEST_CASES:
+            yield self._fixable(first, second, last)
+
+    @cached_property
+    def _overconfident(self) -> Hypothesis:
         wrong, expected, classes = self.wrong, self.expected, self.seen.outcome.classes
         by_luck = 1 / (len(classes) - 1) if classes else 0
         spoiled = expected + _SPOILED * (1 - expected - by_luck * expected)
-        yield Hypothesis(
-            "overconfident",
-            log_likelihood_ratio(wrong, spoiled, expected),
-            # Unequal chances vary less than equal ones, so the binomial errs on the safe side.
-            lambda rows: float(binom.sf(wrong[rows].sum() - 1, len(rows), expected[rows].mean())),
-            lambda rows: self._matters(rows, expected),
+        surprise = log_likelihood_ratio(True, spoiled, expected) - log_likelihood_ratio(
+            False, spoiled, expected
         )
-        if classes and len(classes) <= _STAND_IN_CLASSES and len(discovery) >= FEWEST_CASES:
-            yield self._fixable(discovery, confirmation)
 
-    def _fixable(self, discovery: Ints, confirmation: Ints) -> Hypothesis:
-        """No label of the confirming half has a say in what is discovered."""
+        def p_value(rows: Ints) -> float:
+            """An error counts by how surprising it is. The sum of such counts is skewed, and is taken so."""
+            chance, weight = expected[rows], surprise[rows]
+            variances = weight**2 * chance * (1 - chance)
+            spread = np.sqrt(variances.sum()) + 1e-9
+            skew = (variances * weight * (1 - 2 * chance)).sum() / spread**3
+            # Half of the largest step is the correction for continuity.
+            excess = weight @ (wrong[rows] - chance) - np.abs(weight).max() / 2
+            return float(pearson3.sf(excess / spread, max(skew, 0)))
+
+        gains = log_likelihood_ratio(wrong, spoiled, expected)
+        return Hypothesis("overconfident", gains, p_value, lambda rows: self._matters(rows, expected))
+
+    def _fixable(self, first: Ints, second: Ints, last: Ints) -> Hypothesis:
+        """No label of the confirming third has a say in what is discovered."""
         its_wrong = np.zeros(len(self.truth), bool)
-        first, second = discovery[::2], discovery[1::2]
-        for fitted, tested in ((first, second), (second, first), (discovery, confirmation)):
-            its_wrong[tested] = self._stand_in(fitted, tested) != self.truth[tested]
+        for fitted, tested in (([first], second), ([second], first), ([first, second], last)):
+            scores = np.sum([self._stand_in(third) for third in fitted], axis=0)[tested]
+            answers = scores.argmax(axis=1)
+            if self.seen.outcome.binary:
+                # It gives each class as often as the model does, whose cut-off may be anywhere.
+                share = np.mean(self.seen.outputs.decisions[tested] == 0)
+                answers = scores[:, 1] > np.quantile(scores[:, 1], share)
+            its_wrong[tested] = answers != self.truth[tested]
         wins, losses = self.wrong & ~its_wrong, its_wrong & ~self.wrong
         return Hypothesis(
             "fixable",
@@ -141,23 +163,19 @@ class _Errors:
             lambda rows: self._matters(rows, its_wrong),
         )
 
-    def _stand_in(self, fitted: Ints, tested: Ints) -> Ints:
-        """The answers of boosted trees. Of two classes, they give each as often as the model does."""
-        codes, seen = self._codes, self.seen
-        most = min(_STAND_IN_ROWS, _STAND_IN_CELLS // codes.shape[1])
-        fitted = np.random.default_rng(seen.seed).permutation(fitted)[:most]
-        if len(known := np.unique(self.truth[fitted])) < 2:
-            return np.full(len(tested), known[0])
-        trees = HistGradientBoostingClassifier(
-            max_iter=_STAND_IN_TREES,
-            learning_rate=0.15,
-            max_leaf_nodes=8,
-            categorical_features=seen.bins.is_set,
-        ).fit(codes[fitted], self.truth[fitted])
-        if not seen.outcome.binary:
-            return np.asarray(trees.predict(codes[tested]))
-        scores = trees.decision_function(codes[tested])
-        return np.asarray(scores > np.quantile(scores, np.mean(seen.outputs.decisions[tested] == 0)), int)
+    def _stand_in(self, third: Ints) -> Floats:
+        """Every case's probabilities, from a few boosted trees that are fitted to one third."""
+        codes, seen, key = self._codes, self.seen, int(third[0])
+        if key not in self._stand_ins:
+            most = min(_STAND_IN_ROWS, _STAND_IN_CELLS // codes.shape[1])
+            rows = np.random.default_rng(seen.seed).permutation(third)[:most]
+            known = np.unique(self.truth[rows]).astype(int)
+            scores = self._stand_ins[key] = np.zeros(seen.outputs.scores.shape)
+            trees = HistGradientBoostingClassifier(**_STAND_IN, categorical_features=seen.bins.is_set)
+            scores[:, known] = (
+                trees.fit(codes[rows], self.truth[rows]).predict_proba(codes) if known[1:].size else 1
+            )
+        return self._stand_ins[key]
 
     @cached_property
     def _codes(self) -> Ints:
@@ -191,7 +209,7 @@ class _Errors:
             text,
             _ADVICE[found.hypothesis.name],
             Estimate.of(
-                f"{self.fault} there, in the half that confirmed it", Share.of(wrong[found.confirming])
+                f"{self.fault} there, in the third that confirmed it", Share.of(wrong[found.confirming])
             ),
             severity=(inside.value - outside.value) * len(rows) / len(self.rows),
             cases=seen.listed(rows),

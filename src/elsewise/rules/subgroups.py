@@ -16,8 +16,8 @@ from elsewise.rules.training_set import TrainingSet
 _FURTHER_CONDITION, _NEGATION = 0.25, 0.2
 # A thing that is seen should speak for itself, so there a further condition must gain more.
 _QUALIFIER = 0.5
-# Further terms are added one at a time, to the few best subgroups of the beam.
-_BEAM_DEPTH, _IMPROVED = 3, 3
+# Any further terms are added afterwards, one at a time.
+_BEAM_DEPTH = 3
 
 
 @dataclass(frozen=True)
@@ -123,13 +123,11 @@ def find_subgroups(
     return sorted(found, key=lambda subgroup: -subgroup.score)
 
 
-def best_subgroup(
-    data: TrainingSet, rows: Ints, gains: Floats, *, price: float, depth: int, width: int
-) -> Subgroup | None:
-    """The best that the beam finds, with each term then improved or dropped, and its thresholds rounded."""
+def polished(data: TrainingSet, terms: tuple[Term, ...], gains: Floats, price: float, depth: int) -> Subgroup:
+    """A subgroup with terms replaced, dropped or added while that pays, and then its thresholds rounded."""
 
     def scored(terms: tuple[Term, ...]) -> Subgroup:
-        inside = rows
+        inside = data.rows
         for term in terms:
             inside = data.divide(term.condition, inside)[0]
         return Subgroup(terms, inside, gains[inside].sum() - price * complexity_of(terms))
@@ -145,10 +143,7 @@ def best_subgroup(
         better = max(variants, key=lambda variant: variant.score)
         return improved(better) if better.score > best.score + 1e-6 else best
 
-    found = find_subgroups(data, rows, gains, price=price, depth=depth, width=width)
-    if not found:
-        return None
-    terms = max(map(improved, found[:_IMPROVED]), key=lambda subgroup: subgroup.score).terms
+    terms = improved(scored(terms)).terms
     for slot, term in enumerate(terms):
         others = scored((*terms[:slot], *terms[slot + 1 :])).rows
         rounded = Term(data.rounded(term.condition, others, -gains[others]), term.complexity)

@@ -22,7 +22,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize(("page", "report"), [("tables.md", "why.html"), ("rules.md", "rules.html")])
+@pytest.mark.parametrize(
+    ("page", "report"), [("tables.md", "why.html"), ("rules.md", "rules.html"), ("audit.md", "audit.html")]
+)
 def test_the_guides_for_tables_run(page, report, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(ROOT / "docs" / page, "python")), {})
@@ -58,6 +60,7 @@ def test_the_commands_in_the_manual_parse():
         "demo",
         "explain",
         "rules",
+        "audit",
         "train",
         "policy",
         "serve",

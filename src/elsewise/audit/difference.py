@@ -34,7 +34,7 @@ def differs(seen: Observations, one: Outputs, other: Outputs) -> Bools:
     """Whether two answers differ: in their class, or as numbers by more than a little."""
     if seen.outcome.classes is None:
         return np.asarray(np.abs(one.scores[:, -1] - other.scores[:, -1]) > tolerance_of(seen))
-    return (one.decisions != other.decisions) & ~one.failed & ~other.failed
+    return np.asarray((one.decisions != other.decisions) & ~one.failed & ~other.failed)
 
 
 def check_difference(seen: Observations, other: Outputs | None, honoured: Share | None = None) -> Check:

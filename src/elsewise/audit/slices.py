@@ -137,5 +137,5 @@ def log_likelihood_ratio(happened: Bools | bool, alternative: Floats | float, nu
 
 def smallest_visible(rate: float, usual: float) -> int:
     """About how many cases a slice needs to be found, if something happens there at this rate."""
-    divergence = rel_entr([rate, 1 - rate], [usual, 1 - usual]).sum()
+    divergence = float(rel_entr([rate, 1 - rate], [usual, 1 - usual]).sum())
     return 10 * ceil(_EVIDENT / divergence / 10)

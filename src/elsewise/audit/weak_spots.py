@@ -114,7 +114,7 @@ class _Errors:
                 expected[own] = IsotonicRegression(increasing=False).fit_transform(
                     confidence, self.wrong[own]
                 )
-        return np.clip(expected, _LEAST_RATE, 1 - _LEAST_RATE)
+        return np.asarray(np.clip(expected, _LEAST_RATE, 1 - _LEAST_RATE))
 
     def hypotheses(self, first: Ints, second: Ints, last: Ints) -> Iterator[Hypothesis]:
         yield self._overconfident
@@ -192,7 +192,7 @@ class _Errors:
         inside, outside = Share.of(wrong[rows]), Share.of(wrong[np.setdiff1d(self.rows, rows)])
         cause = "A small model fitted to these data does clearly better there."
         if found.hypothesis.name == "overconfident":
-            cause = f"At such scores, {percent(self.expected[rows].mean())} is usual."
+            cause = f"Its scores would lead one to expect {percent(self.expected[rows].mean())}."
         text = (
             f"Where {seen.where(found.conditions)} ({seen.count(rows)}), the model is {self.fault} on "
             f"{inside}, against {outside} elsewhere. {self._commonest_error(rows[wrong[rows]])}{cause}"

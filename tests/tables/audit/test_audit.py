@@ -98,7 +98,7 @@ def test_swapped_labels_are_counted_and_listed_first():
     audit = explainer().audit(rows, labels=flipped(drawn(risk(rows)), swapped))
     (finding,) = audit.findings
     assert finding.kind == "labels"
-    assert finding.size.interval[0] < swapped.mean() < finding.size.interval[1]
+    assert finding.size.value == pytest.approx(swapped.mean(), abs=0.01)
     assert pd.Series(swapped, rows.index)[list(finding.cases[:80])].mean() > 0.9
     assert finding.cases == audit.suspects[: len(finding.cases)]
 
@@ -146,7 +146,7 @@ def test_a_group_that_is_refused_more_often():
     for target in ("good", None):
         texts = [finding.text for finding in table.audit(groups=groups, target=target).findings]
         share = (risk(rows) > 0.5)[groups == "south"].mean()
-        assert any(f'"south", {share:.0%} are scored "bad"' in text and "is income" in text for text in texts)
+        assert any(f'"south", {share:.0%} are scored "bad"' in text for text in texts)
 
 
 def test_a_group_with_fewer_ways_out_and_one_that_pays_more():

@@ -1,6 +1,6 @@
-"""Rules for tables against scikit-learn's tree and imodels, at the same number of rules.
+"""Rules for tables against scikit-learn's tree, imodels and an optimal tree, at the same number of rules.
 
-    pip install imodels
+    pip install imodels pystreed
     python benchmarks/rules/against_trees.py FOLDER_OF_TABLES
 
 Every method learns from the model's answers on the same 75% of a table, and is scored on the other 25%.
@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from imodels import FIGSClassifier, FIGSRegressor, GreedyRuleListClassifier, TaoTreeClassifier
+from pystreed import STreeDClassifier, STreeDRegressor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.model_selection import train_test_split
@@ -25,16 +26,21 @@ import elsewise as ew
 
 
 def peers(rules, depth, classes):
-    """Each makes `rules` rules that do not overlap. Only the first shares our limit on conditions."""
+    """Each makes `rules` rules that do not overlap. The first two share our limit on conditions."""
+    # STreeD proves its tree the best on 24 thresholds of each column. Deeper than 3, it takes hours.
+    limits = {"max_depth": 3, "max_num_nodes": min(rules - 1, 7), "n_thresholds": 24, "cost_complexity": 0}
+    exact = [limits | {"continuous_binarize_strategy": way} for way in ("quantile", "tree")]
     size = {"max_leaf_nodes": rules, "random_state": 0}
     if not classes:
         return {
+            **({"optimal tree": [STreeDRegressor(**each) for each in exact]} if depth == 3 else {}),
             "tree, same depth": [DecisionTreeRegressor(max_depth=depth, **size)],
             "tree, any depth": [DecisionTreeRegressor(**size)],
             "imodels": [FIGSRegressor(max_rules=rules - 1, max_trees=1)],
         }
     criteria = ("gini", "entropy")
     return {
+        **({"optimal tree": [STreeDClassifier(**each) for each in exact]} if depth == 3 else {}),
         "tree, same depth": [DecisionTreeClassifier(criterion=c, max_depth=depth, **size) for c in criteria],
         "tree, any depth": [DecisionTreeClassifier(criterion=c, **size) for c in criteria],
         "imodels": [
@@ -69,11 +75,14 @@ def trial(table, seed, options):
     taught, wanted = model.predict(train), model.predict(test)
 
     started = time.process_time()
-    rules = ew.TableExplainer(model, train, seed=seed).rules(**options)
+    explainer = ew.TableExplainer(model, train, seed=seed)
+    rules = explainer.rules(**options)
     seconds = time.process_time() - started
+    ordered = explainer.rules(form="list", max_depth=3, max_rules=len(rules))
     found = {
         "rules": len(rules),
         "seconds": seconds,
+        "as a list": disagreement(ordered.predict(test), wanted, classes),
         "elsewise": disagreement(rules.predict(test), wanted, classes),
     }
     train, test = (np.nan_to_num(encoder.transform(part).astype(float), nan=-1) for part in (train, test))
@@ -102,7 +111,7 @@ def main():
         ).mean()
     report = pd.DataFrame(results).T
     print("Disagreement with the model, in %", report.round(2).to_string(), sep="\n")
-    for name in report.columns[3:]:
+    for name in report.columns[4:]:
         saved = 1 - report["elsewise"] / report[name]
         print(f"Against {name}: {saved.mean():.0%} less on average, {saved.min():.0%} at worst")
 

@@ -159,7 +159,9 @@ class _Comparison:
             f"{found.hypothesis.name} on {Share.of(moved[rows])}. Elsewhere it {self.fault} on {outside}.",
             "Find out which model is right for these cases before you switch, and whether the change was "
             "meant.",
-            Estimate.of("change there, in the third that confirmed it", Share.of(moved[found.confirming])),
+            Estimate.of(
+                "change there, in the cases set aside to confirm it", Share.of(moved[found.confirming])
+            ),
             severity=moved[rows].sum() / len(self.rows),
             cases=seen.listed(rows),
             examples=seen.exhibits(rows[moved[rows]], self._details, found.conditions),

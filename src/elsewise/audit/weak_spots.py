@@ -209,7 +209,7 @@ class _Errors:
             text,
             _ADVICE[found.hypothesis.name],
             Estimate.of(
-                f"{self.fault} there, in the third that confirmed it", Share.of(wrong[found.confirming])
+                f"{self.fault} there, in the cases set aside to confirm it", Share.of(wrong[found.confirming])
             ),
             severity=(inside.value - outside.value) * len(rows) / len(self.rows),
             cases=seen.listed(rows),

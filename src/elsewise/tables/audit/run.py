@@ -62,6 +62,7 @@ class TableAudit:
         failed = len(self.rows) - len(seen.rows)
         data = f"{len(self.rows):,} rows" + f", of which the model fails on {failed:,}" * bool(failed)
         setting = setting_of(self.fitted, seen.outcome) | {"Data": data}
+        setting |= {} if self.target is None else {"Wanted outcome": str(self.target)}
         return Audit(checks, setting | ({"Second model": rival.fitted.model_name} if rival else {}))
 
     def _observe(self) -> Observations:

@@ -208,3 +208,12 @@ def test_a_handful_of_rows_and_rows_that_fail(count):
     assert audit.findings == []
     assert "fails on 2" in audit.setting["Data"]
     assert audit.checks[1].was_made == (count > 40)
+
+
+def test_labels_of_0_and_1_make_a_bare_score_a_probability():
+    rows = applicants(600)
+    audit = ew.TableExplainer(risk, rows).audit(
+        labels=drawn(risk(rows)) == "bad", groups=rows.cover, against=risk
+    )
+    assert (audit.confusion.classes, audit.findings) == ((0, 1), [])
+    assert all(check.was_made for check in audit.checks)

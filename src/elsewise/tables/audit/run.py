@@ -13,7 +13,7 @@ from elsewise.audit import Observations, check_difference, check_errors, check_l
 from elsewise.audit.recourse import Refusal
 from elsewise.errors import Argument, ElsewiseError, listed
 from elsewise.frames import to_pandas
-from elsewise.outcome import Goal, Outputs, class_positions, is_range
+from elsewise.outcome import Goal, Outcome, Outputs, class_positions, is_range
 from elsewise.results.audit import Audit, Check
 from elsewise.results.explanations import Explanations
 from elsewise.results.shares import Share
@@ -46,7 +46,7 @@ class TableAudit:
 
     def run(self, labels: Any, groups: Any, rival: Rival | None) -> Audit:
         """`labels` and `groups` have a value for each row."""
-        seen = self._observe()
+        seen = self._observe(self._outcome(labels))
         copies = copy_numbers(pd.DataFrame(seen.columns)) if seen.measurements else None
         seen = replace(seen, clusters=copies)
         errors = check_errors(seen, labels)
@@ -65,9 +65,19 @@ class TableAudit:
         setting |= {} if self.target is None else {"Wanted outcome": str(self.target)}
         return Audit(checks, setting | ({"Second model": rival.fitted.model_name} if rival else {}))
 
-    def _observe(self) -> Observations:
+    def _outcome(self, labels: Any) -> Outcome:
+        """Labels of 0 and 1 say that a bare number from 0 to 1 is the probability of 1, as a target would."""
+        fitted = self.fitted
+        if self.target is not None:
+            return fitted.outcome(None, self.target)
+        if (outcome := fitted.outcome()).classes or labels is None:
+            return outcome
+        scores, labelled = fitted.model.sample_outputs(outcome).scores, ~pd.isna(np.asarray(labels, object))
+        is_binary = labelled.any() and (class_positions(labels, (0, 1))[labelled] >= 0).all()
+        return fitted.outcome(None, 1) if is_binary and not ((scores < 0) | (scores > 1)).any() else outcome
+
+    def _observe(self, outcome: Outcome) -> Observations:
         fitted, table = self.fitted, self.rows.reset_index(drop=True)
-        outcome = fitted.outcome() if self.target is None else fitted.outcome(None, self.target)
         outputs, causes = fitted.model.call(table, outcome, asked=True)
         if outputs.failed.all():
             cause = f": {causes[0]}" if causes else ""
@@ -133,6 +143,8 @@ class TableAudit:
 def _rival_outputs(seen: Observations, rival: FittedTable, rows: pd.DataFrame) -> Outputs:
     """The second model's answers, with its classes in the order of the first one's."""
     outcome, ours = rival.outcome(), seen.outcome.classes
+    if ours == (0, 1) and outcome.classes is None:
+        outcome = rival.outcome(None, 1)
     outputs, theirs = rival.model.outputs(rows, outcome), outcome.classes
     if ours is None and theirs is None:
         return outputs

@@ -8,7 +8,7 @@ from common import PREPROCESS, arguments, batches, someone_elses_cnn
 from sklearn.tree import DecisionTreeClassifier
 
 import elsewise as ew
-from elsewise.images.concepts.discovery import overlap
+from elsewise.images.concepts.projection import masks
 
 
 def eric(norms, decisions, held_out):
@@ -23,11 +23,19 @@ def eric(norms, decisions, held_out):
     )
 
 
+def overlap(one, other):
+    either = (one | other).sum((1, 2))
+    return float(((one & other).sum((1, 2)) / either)[either > 0].mean())
+
+
 def most_overlap(vision, rules, maps):
     """The largest mean IoU of two concepts in the rules, before sharpening."""
-    masks = vision.state.extractor.projection.masks(vision.state.extractor.projection(maps))
+    projection = vision.state.extractor.projection
+    regions = masks(projection, projection(maps))
     used = [at for at, concept in enumerate(vision.concepts) if concept.id in rules.subjects]
-    return max((overlap(masks[:, one], masks[:, other]) for one, other in combinations(used, 2)), default=0)
+    return max(
+        (overlap(regions[:, one], regions[:, other]) for one, other in combinations(used, 2)), default=0
+    )
 
 
 def main():

@@ -15,11 +15,6 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-@pytest.fixture(autouse=True)
-def few_refining_steps(monkeypatch):
-    monkeypatch.setattr("elsewise.images.concepts.refinement._STEPS", 60)
-
-
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("pictures")

@@ -4,7 +4,6 @@ import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -12,18 +11,16 @@ import torch
 from PIL import Image
 
 import elsewise as ew
-from elsewise.images.concepts.discovery import overlap
-from elsewise.images.models.occlusion import elsewhere, measure_hiding
 
 from . import planted
 
 
 def test_the_rules_speak_of_the_mark_and_of_nothing_else(vision, rules):
-    name = vision.concepts[0].name
-    assert {str(rule) for rule in rules} == {
-        f'IF "{name}" is present THEN marked',
-        f'IF no "{name}" THEN clean',
-    }
+    assert [concept.name for concept in vision.concepts] == ["marked pattern"]
+    assert [([str(each) for each in rule.line], rule.outcome) for rule in rules] == [
+        (['"marked pattern" is present'], "marked"),
+        ([], "clean"),
+    ]
     assert (rules.fidelity, rules.accuracy) == (1, 1)
 
 
@@ -59,7 +56,7 @@ def test_held_out_pictures_play_no_part_in_the_concepts(explain, paths):
     for row in first.state.measured.parts.held_out:
         pictures[row] = planted.scene(500 + row, [(planted.GREEN, 5, 5, 40)])
     second = explain(images=pictures)
-    assert torch.equal(first.state.extractor.projection.weights, second.state.extractor.projection.weights)
+    assert torch.equal(*(each.state.extractor.projection.prototypes for each in (first, second)))
     assert first.concepts == second.concepts
 
 
@@ -93,50 +90,11 @@ def test_a_region_is_empty_exactly_where_its_concept_is_absent(vision, paths):
         }
 
 
-def test_refining_gains_fidelity_while_concepts_stay_themselves_and_apart(vision, explain):
-    model, pictures = planted.RedDetector(), [planted.random_scene(seed, seed % 2) for seed in range(400)]
-    model.head.weight.data[1], model.head.bias.data[0] = torch.tensor([20.0, 0, -30, 300, -200]), 0
-    refined, plain = explain(model, pictures), explain(model, pictures, refine=False)
-    assert refined.rules(evidence=False).fidelity > plain.rules(evidence=False).fidelity
-    layer = vision.state.classifier.run(
-        torch.stack([planted.PREPROCESS(planted.random_scene(s, s % 2)) for s in range(900, 960)])
-    )[0]
-    after, before = (
-        each.state.extractor.projection(layer).movedim(1, 0).flatten(1) for each in (refined, plain)
-    )
-    assert np.corrcoef(after, before)[: len(after), len(after) :].max(axis=1).min() >= 0.9
-    masks = refined.state.extractor.projection.masks(refined.state.extractor.projection(layer))
-    assert max(overlap(masks[:, i], masks[:, j]) for i, j in combinations(range(len(after)), 2)) <= 0.5
-
-
-def test_hiding_the_cause_moves_the_cnn_and_a_random_region_does_not(rules):
-    [evidence] = rules.concepts
-    assert evidence.effect > 0.9 > 0.05 > abs(evidence.random_effect)
-    assert not evidence.only_correlates
-    assert evidence.pictures
-
-
-def test_a_companion_of_the_cause_is_flagged(vision):
-    pictures = [planted.random_scene(seed, marked=True, companion=True) for seed in range(12)]
-    cases = [(planted.PREPROCESS(each), (np.asarray(each) == planted.GREEN).all(axis=2)) for each in pictures]
-    before = vision.state.classifier.probabilities(pictures)
-    hiding = measure_hiding(vision.state.classifier, cases, before, 1, np.random.default_rng(0))
-    assert hiding.only_correlates
-    assert hiding.effect == pytest.approx(0, abs=1e-6)
-
-
 def test_the_cause_ranks_above_a_perfect_companion(tmp_path, explain):
     paths = planted.write(tmp_path, 80, companion=True)
     vision = explain(images=paths)
     assert vision.rules(evidence=False).subjects == ("c1",)
     assert vision.regions(paths[0])["c1"][planted.red_pixels(Image.open(paths[0]))].mean() > 0.9
-
-
-def test_a_control_region_has_the_same_area_in_another_place():
-    mask = planted.red_pixels(planted.scene(0, [(planted.RED, 40, 3, 20)]))
-    control = elsewhere(mask, np.random.default_rng(0))
-    assert control.sum() == mask.sum()
-    assert not (control & mask).any()
 
 
 def test_without_evidence_nothing_is_hidden(explain):
@@ -181,7 +139,7 @@ def test_memory_stays_flat_in_a_loop(vision, paths):
 
 def test_only_a_bounded_sample_of_maps_is_kept_and_each_picture_runs_once(explain, paths, monkeypatch):
     monkeypatch.setattr("elsewise.images.fit._SAMPLE_IMAGES", 20)
-    monkeypatch.setattr("elsewise.images.concepts.discovery._TRIALS", 0)
+    monkeypatch.setattr("elsewise.images.concepts.importance._TRIALS", 0)
     model, rows = planted.RedDetector(), []
     model.register_forward_pre_hook(lambda _, inputs: rows.append(len(inputs[0])))
     vision = explain(model, paths)
@@ -207,10 +165,11 @@ class TopOnly(planted.RedDetector):
 
 def test_a_place_is_stated_in_the_users_own_zone(explain):
     pictures = [planted.scene(seed, [(planted.RED, seed % 50, 4 + 48 * (seed % 2), 7)]) for seed in range(80)]
-    vision = explain(TopOnly(), pictures, zones={"rim {a}": (0, 0, 1, 0.25)}, n_concepts=3, refine=False)
+    vision = explain(TopOnly(), pictures, zones={"rim {a}": (0, 0, 1, 0.25)})
     rules = vision.rules(evidence=False)
     assert rules.fidelity == 1
-    assert str(rules[0].conditions[0]).endswith('" is in the rim {a}')
+    assert str(rules[0].conditions[0]) == '"1 pattern (rim {a})" is present'
+    assert vision.measure(pictures[:2])["c1_in_rim {a}"].tolist() == [1, 0]
 
 
 def test_shapes_are_measured(vision):

@@ -47,4 +47,4 @@ def test_rules_outlive_the_pictures(explain, tmp_path):
     shutil.rmtree(tmp_path / "pictures")
     rules = ew.load(tmp_path / "saved", model=planted.RedDetector()).rules()
     assert rules.fidelity == 1
-    assert "no pictures or hiding tests" in rules.notes[-1]
+    assert "no pictures or tests of concepts" in rules.notes[-1]

@@ -27,7 +27,7 @@ from elsewise.images.models.devices import choose_device
 from elsewise.images.models.outputs import Classes
 from elsewise.images.persistence import files_of, state_in
 from elsewise.images.regions.close_up import CloseUp
-from elsewise.images.regions.evidence import rules_of
+from elsewise.images.regions.evidence import RuleOptions, rules_of
 from elsewise.images.regions.inspection import inspect
 from elsewise.images.regions.names import Matcher, named, siglip
 from elsewise.images.state import FittedState
@@ -126,10 +126,19 @@ class ImageExplainer:
         return "\n  ".join([head, *self.state.notes, *map(str, self.concepts)])
 
     def rules(
-        self, max_depth: int = 3, *, evidence: bool = True, max_rules: int | None = None, form: Form = "tree"
+        self,
+        max_depth: int | None = None,
+        *,
+        evidence: bool = True,
+        max_rules: int | None = None,
+        form: Form | None = None,
+        comparisons: bool | None = None,
     ) -> RuleSet:
-        """A few if-then rules that mimic the CNN. `evidence=False` skips sharpening and hiding regions."""
-        return rules_of(self.state, max_depth, max_rules, evidence, form)
+        """A few if-then rules that mimic the network: by default an ordered list, with one condition a line.
+
+        `comparisons` allows "more of A than of B". `evidence=False` skips the tests of each concept.
+        """
+        return rules_of(self.state, RuleOptions(max_depth, max_rules, form, comparisons, evidence))
 
     def explain(
         self,

@@ -11,29 +11,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elsewise.arrays import Floats, Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.concepts.activations import ActivationReader, Sample
-from elsewise.images.concepts.discovery import choose_maps, discover
-from elsewise.images.concepts.projection import Projection
+from elsewise.images.concepts.discovery import Discovery, discover
+from elsewise.images.concepts.projection import Projection, masks
+from elsewise.images.concepts.single_maps import choose_maps
 from elsewise.images.contours import Contours
 from elsewise.images.data.chunks import chunked
 from elsewise.images.data.collection import Collection
 from elsewise.images.data.geometry import View
 from elsewise.images.data.labels import near_chance, unmatched
 from elsewise.images.data.splits import for_rules
-from elsewise.images.measurements.concept_columns import ConceptColumns
+from elsewise.images.measurements.concept_columns import ConceptColumns, Traits
 from elsewise.images.measurements.contour_columns import ContourColumns
 from elsewise.images.measurements.extractor import Extractor
-from elsewise.images.measurements.zones import THIRDS, Box, usual_place
+from elsewise.images.measurements.zones import ANYWHERE, THIRDS, Box, usual_place
 from elsewise.images.models.adapters import ModelOptions, open_classifier
 from elsewise.images.models.classifier import Activations, Classifier
+from elsewise.images.models.layer_pairs import usual_pair
 from elsewise.images.state import FittedState, Measured
 from elsewise.images.training.frozen_stages import cached_stages
 from elsewise.images.training.network import TunedNetwork
 from elsewise.results.concepts import Concept
 
-_SAMPLE_IMAGES, _SAMPLE_CELLS = 4000, 300_000
-"""More change the concepts little, and with 512 channels these fill 0.6 GB of disk."""
+_SAMPLE_IMAGES, _SAMPLE_CELLS = 3000, 250_000
+"""More change the concepts little, and with 512 channels these fill 0.5 GB of disk."""
+_FEW_CELLS = 12
+"""A point gives a region of up to this size, since each cell also sees its neighbours' patches."""
 _CONTOUR_IMAGES, _PLACE_IMAGES = 1500, 1000
 """Enough to see every common place of a contour, and the usual place of a concept."""
 
@@ -55,13 +59,22 @@ def fit(model: Any, collection: Collection, given: ModelOptions, options: FitOpt
     """Every image goes through the CNN once."""
     parts = for_rules(collection, model.record.seen if isinstance(model, TunedNetwork) else (), options.seed)
     classifier = open_classifier(model, collection, given)
+    if given.layer is None and not options.contours:
+        classifier = classifier.at(usual_pair(classifier.network.candidates))
     classes, skipped = classifier.scores.classes, collection.skipped
     labels = classifier.scores.truth(collection.labels, indexed=given.label is None)
-    reader = ActivationReader(
-        classifier, collection, cached_stages(model, classifier, collection), options.n_jobs
-    )
+    reader = _reader(model, classifier, collection, options)
     sample = Sample.take(reader, _sampled(classifier, collection, parts.fit, options.seed))
-    extractor, concepts = _extractor(classifier, sample, [labels[row] for row in sample.rows], options)
+    if options.contours:
+        own = [labels[row] for row in sample.rows]
+        extractor, concepts = _contour_extractor(classifier, sample, own, options.contours, options)
+    else:
+        found = discover(
+            classifier, sample, options.count, options.refine, given.layer is not None, options.seed
+        )
+        classifier, sample, (extractor, concepts) = found.classifier, found.sample, _extractor(found, options)
+        if classifier is not reader.classifier:
+            reader = _reader(model, classifier, collection, options)
     measured = Measured(collection.sources, labels, *_measure_all(reader, sample, extractor), parts)
     doubts = near_chance(labels, measured.probabilities, classifier.outcome)
     for doubt in doubts:
@@ -70,6 +83,14 @@ def fit(model: Any, collection: Collection, given: ModelOptions, options: FitOpt
     weights = classifier.network.digest(model)
     return FittedState(
         model, weights, classifier, extractor, concepts, measured, skipped, notes, options.seed
+    )
+
+
+def _reader(
+    model: Any, classifier: Classifier, collection: Collection, options: FitOptions
+) -> ActivationReader:
+    return ActivationReader(
+        classifier, collection, cached_stages(model, classifier, collection), options.n_jobs
     )
 
 
@@ -101,43 +122,73 @@ def _sampled(classifier: Classifier, collection: Collection, rows: Ints, seed: i
     shuffled = np.random.default_rng(seed).permutation(rows)
     labels = pd.Series([str(collection.labels[row]) for row in shuffled])
     turns = labels.groupby(labels).cumcount().to_numpy()
-    most = min(_SAMPLE_IMAGES, _SAMPLE_CELLS // prod(classifier.cells))
+    most = min(
+        _SAMPLE_IMAGES, _SAMPLE_CELLS // (prod(classifier.cells) * (4 if classifier.coarse_channels else 1))
+    )
     return shuffled[np.argsort(turns, kind="stable")[:most]]
 
 
-def _extractor(
-    classifier: Classifier, sample: Sample, labels: Sequence[Any], options: FitOptions
+def _extractor(found: Discovery, options: FitOptions) -> tuple[Extractor, tuple[Concept, ...]]:
+    ids = [f"c{number + 1}" for number in range(len(found.importance))]
+    regions = _regions(found.sample, found.projection)
+    places = _places(found.classifier, found.sample, regions, options.zones)
+    labels = [found.classifier.scores.classes[at] for at in found.classes]
+    traits = {
+        concept: Traits(name=name, label=label, small=found.on_plain and _cells_in(own, found) <= _FEW_CELLS)
+        for concept, name, label, own in zip(ids, _names(labels, places), labels, regions, strict=True)
+    }
+    columns = ConceptColumns(ids=ids, zones=options.zones, fourier=options.fourier, traits=traits)
+    return Extractor(found.projection, columns), _concepts(columns, places, found.importance, found.likeness)
+
+
+def _contour_extractor(
+    classifier: Classifier, sample: Sample, labels: Sequence[Any], contours: Contours, options: FitOptions
 ) -> tuple[Extractor, tuple[Concept, ...]]:
-    columns: ConceptColumns | ContourColumns
-    likeness: Floats
-    if contours := options.contours:
-        positions = {label: at for at, label in enumerate(classifier.scores.classes)}
-        targets = [positions.get(label, own) for label, own in zip(labels, sample.decisions, strict=True)]
-        projection, numbers, importance = choose_maps(sample, np.array(targets), options.count, contours)
-        ids, likeness, (_, *size) = list(map(str, numbers)), np.ones(len(numbers)), classifier.input_shape
-        columns = ContourColumns(ids=ids, options=contours, size=(size[0], size[1]), fourier=options.fourier)
-        columns = columns.with_names_from(sample.through(projection)[:_CONTOUR_IMAGES], projection.thresholds)
-    else:
-        projection, importance, likeness = discover(
-            classifier, sample, options.count, options.refine, options.seed
-        )
-        ids = [f"c{number + 1}" for number in range(len(importance))]
-        columns = ConceptColumns(ids=ids, zones=options.zones, fourier=options.fourier)
-    places = _places(classifier, sample, projection, options.zones)
-    return Extractor(projection, columns), tuple(
+    positions = {label: at for at, label in enumerate(classifier.scores.classes)}
+    targets = [positions.get(label, own) for label, own in zip(labels, sample.decisions, strict=True)]
+    projection, numbers, importance = choose_maps(sample, np.array(targets), options.count, contours)
+    ids, (_, height, width) = list(map(str, numbers)), classifier.input_shape
+    columns = ContourColumns(ids=ids, options=contours, size=(height, width), fourier=options.fourier)
+    columns = columns.with_names_from(sample.through(projection)[:_CONTOUR_IMAGES], projection.thresholds)
+    places = _places(classifier, sample, _regions(sample, projection), options.zones)
+    return Extractor(projection, columns), _concepts(columns, places, importance, np.ones(len(ids)))
+
+
+def _concepts(
+    columns: ConceptColumns | ContourColumns, places: Sequence[str], importance: Floats, likeness: Floats
+) -> tuple[Concept, ...]:
+    return tuple(
         Concept(name, columns.plain_name(name, place), place, float(share), float(like))
-        for name, place, share, like in zip(ids, places, importance, likeness, strict=True)
+        for name, place, share, like in zip(columns.ids, places, importance, likeness, strict=True)
     )
 
 
-def _places(
-    classifier: Classifier, sample: Sample, projection: Projection, zones: Mapping[str, Box] | None
-) -> list[str]:
+def _regions(sample: Sample, projection: Projection) -> Bools:
+    """Concepts x images x height x width."""
     rows = np.arange(min(len(sample.maps), _PLACE_IMAGES))
-    masks = sample.through(lambda maps: projection.masks(projection(maps)), rows).numpy()
+    return sample.through(lambda maps: masks(projection, projection(maps)), rows).numpy().swapaxes(0, 1)
+
+
+def _cells_in(regions: Bools, found: Discovery) -> float:
+    """The size of a concept's usual region."""
+    areas = regions.mean((1, 2)) * found.projection.appearance.usual[..., 0].numel()
+    return float(np.median(areas[areas > 0])) if areas.any() else 0
+
+
+def _places(
+    classifier: Classifier, sample: Sample, regions: Bools, zones: Mapping[str, Box] | None
+) -> list[str]:
     view = classifier.view(sample.sizes[0]) if zones else View()
-    places = []
-    for own in masks.swapaxes(0, 1):
-        place = usual_place(own, zones, view) if zones else "anywhere"
-        places.append(usual_place(own, THIRDS, View()) if place == "anywhere" else place)
-    return places
+    return [
+        (usual_place(own, zones, view) if zones else None) or usual_place(own, THIRDS, View()) or ANYWHERE
+        for own in regions
+    ]
+
+
+def _names(labels: Sequence[Any], places: Sequence[str]) -> list[str]:
+    """Such as "crack pattern", or "male pattern 2 (bottom)" if the class has several and this has a place."""
+    names = []
+    for at, (label, place) in enumerate(zip(labels, places, strict=True)):
+        number = f" {labels[: at + 1].count(label)}" if labels.count(label) > 1 else ""
+        names.append(f"{label} pattern{number}" + ("" if place == ANYWHERE else f" ({place})"))
+    return names

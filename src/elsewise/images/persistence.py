@@ -1,6 +1,7 @@
 """An explainer's fitted state as JSON and safetensors."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import is_dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -9,12 +10,19 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 from safetensors.numpy import load, save
 from torchvision.datasets.folder import default_loader
 
 from elsewise.errors import Argument, ElsewiseError
-from elsewise.images.concepts.projection import Projection, Rectifier
+from elsewise.images.concepts.projection import (
+    Appearance,
+    ClassMaps,
+    ConceptProjection,
+    LinearProjection,
+    Projection,
+    Rectifier,
+)
 from elsewise.images.data.pixels import Form, Pixels
 from elsewise.images.data.preprocessing import Loader, Pipeline, Preprocess, Transform
 from elsewise.images.data.sources import Source, name_of
@@ -41,6 +49,7 @@ class _Record(BaseModel):
     layer: str
     preprocess: Preprocess | None
     input_shape: tuple[int, ...]
+    cells: tuple[PositiveInt, PositiveInt] | None = None
     takes_tensors: bool
     scores: Scores
     signed: bool
@@ -72,9 +81,10 @@ def files_of(state: FittedState) -> dict[str, bytes]:
         layer=classifier.network.layer,
         preprocess=pipeline.transform if isinstance(pipeline.transform, Preprocess) else None,
         input_shape=classifier.input_shape,
+        cells=classifier.cells,
         takes_tensors=pipeline.transform is None,
         scores=classifier.scores,
-        signed=projection.rectifier.signed,
+        signed=isinstance(projection, LinearProjection) and projection.rectifier.signed,
         measures=state.extractor.measures,
         concepts=list(state.concepts),
         columns=list(measured.table),
@@ -90,11 +100,7 @@ def files_of(state: FittedState) -> dict[str, bytes]:
         takes_bytes=pipeline.takes_bytes,
     )
     arrays = {
-        "centre": projection.rectifier.centre,
-        "spread": projection.rectifier.spread,
-        "weights": projection.weights,
-        "bias": projection.bias,
-        "thresholds": projection.thresholds,
+        **_arrays_of(projection),
         "table": measured.table,
         "probabilities": measured.probabilities,
         "test_card": _test_card(pipeline),
@@ -119,12 +125,8 @@ def state_in(saved: Saved, model: Any, preprocess: Transform | None, loader: Loa
         )
     model = TunedNetwork.from_files(saved.files) if model is None else model
     arrays = load(saved.files["explainer.safetensors"])
-    tensors = {
-        name: torch.tensor(arrays[name]) for name in ("centre", "spread", "weights", "bias", "thresholds")
-    }
-    rectifier = Rectifier(tensors.pop("centre"), tensors.pop("spread"), record.signed)
     classifier = _classifier(record, model, preprocess, loader, arrays["test_card"])
-    extractor = Extractor(Projection(rectifier, **tensors), record.measures)
+    extractor = Extractor(_projection(arrays, record.signed), record.measures)
     measured = Measured(
         sources=[Path(source) for source in record.sources],
         labels=record.labels,
@@ -140,6 +142,31 @@ def state_in(saved: Saved, model: Any, preprocess: Transform | None, loader: Loa
     return state
 
 
+def _arrays_of(part: Any) -> dict[str, torch.Tensor]:
+    """The tensors of a projection and of its parts, whose fields all have different names."""
+    arrays = {}
+    for name, value in vars(part).items():
+        if isinstance(value, torch.Tensor):
+            arrays[name] = value
+        elif is_dataclass(value):
+            arrays |= _arrays_of(value)
+    return arrays
+
+
+def _projection(arrays: Mapping[str, Any], signed: bool) -> Projection:
+    def tensors(*names: str) -> dict[str, Any]:
+        return {name: torch.tensor(arrays[name]) for name in names}
+
+    if "prototypes" not in arrays:
+        rectifier = Rectifier(signed=signed, **tensors("centre", "spread"))
+        return LinearProjection(rectifier, **tensors("weights", "bias", "thresholds"))
+    return ConceptProjection(
+        ClassMaps(**tensors("weights", "context_weights", "bias")),
+        Appearance(**tensors("axes", "usual")),
+        **tensors("prototypes", "owners", "spots", "lowest_cuts", "thresholds"),
+    )
+
+
 def _check_parts_fit(state: FittedState, example: Source) -> None:
     """Parts that do not belong together should fail at loading, and not at some later call."""
     classifier, extractor, measured = state.classifier, state.extractor, state.measured
@@ -150,7 +177,11 @@ def _check_parts_fit(state: FittedState, example: Source) -> None:
         "held-out rows": rows.dtype.kind == "i" and ((rows >= 0) & (rows < count)).all(),
         "classes": (count, classes) == measured.probabilities.shape == (count, trial.probabilities.shape[1]),
         "concepts": [concept.id for concept in state.concepts] == ids
-        and extractor.projection.thresholds.shape == extractor.projection.bias.shape == (len(ids),),
+        and extractor.projection.thresholds.shape
+        == extractor.projection(trial.maps).shape[1:2]
+        == (len(ids),)
+        and list(extractor.traits or ids) == ids
+        and all(each.label in classifier.scores.classes for each in extractor.traits.values()),
         "measurements": list(extractor.table(classifier, trial)) == list(measured.table),
     }
     if unfit := [part for part, sound in fits.items() if not sound]:
@@ -197,7 +228,7 @@ def _classifier(
         raise ElsewiseError(
             "preprocess differs from the one that this explainer was saved with. Pass that one."
         )
-    return Classifier(network, pipeline, record.scores, record.input_shape)
+    return Classifier(network, pipeline, record.scores, record.input_shape, record.cells)
 
 
 def _test_card(pipeline: Pipeline) -> Any:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from elsewise.images.data.sources import Source
 from elsewise.images.measurements.extractor import Extractor
 from elsewise.images.models.channels import correlations
 from elsewise.images.models.classifier import Classifier
+from elsewise.images.training.network import TunedNetwork
 from elsewise.results.concepts import Concept
 from elsewise.rules import Partition
 
@@ -46,13 +49,31 @@ class FittedState:
         """The position of the network's class for each of the explainer's own images."""
         return self.classifier.outcome.decide(self.measured.probabilities)
 
+    @property
+    def setting(self) -> dict[str, str]:
+        """What a report says about the model and the images."""
+        model, threshold = self.model, self.classifier.outcome.threshold
+        name = model.record.backbone if isinstance(model, TunedNetwork) else type(model).__name__
+        name = Path(model).name if isinstance(model, str | PathLike) else name
+        return {
+            "Model": f"{name}, read at {self.classifier.network.layer}",
+            "Data": f"{len(self.measured.sources):,} images",
+            **({} if threshold is None else {"Cut-off": f"{threshold:g}"}),
+        }
+
     def areas(self, concept: str) -> Floats:
         """The size of a concept's region, or largest contour, in each image; 0 where it is absent."""
         columns = self.measured.table.filter(regex=rf"^{concept}_area$|^G.*_{concept}_\d+_area$")
         return np.asarray(columns.max(axis=1).fillna(0))
 
+    def strengths(self, concept: str) -> Floats:
+        """How clearly each image shows a concept. Where no strength is measured, the area stands in."""
+        return np.asarray(self.measured.table.get(f"{concept}_strength", self.areas(concept)))
+
     def favoured(self, concept: str) -> int:
         """The position of the class that a concept goes with."""
+        if traits := self.extractor.traits.get(concept):
+            return list(self.classifier.scores.classes).index(traits.label)
         rows = self.measured.parts.fit
         decisions = self.decisions[rows]
         return int(np.unique(decisions)[correlations(self.areas(concept)[rows, None], decisions).argmax()])

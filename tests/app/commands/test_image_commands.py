@@ -22,7 +22,7 @@ MODEL = "--model red_net:model --size 64 --mean 0,0,0 --std 1 1 1"
 
 @pytest.fixture
 def photos(run, monkeypatch):
-    monkeypatch.setattr("elsewise.images.concepts.refinement._STEPS", 30)
+    monkeypatch.setattr("elsewise.images.concepts.class_maps._STEPS", 60)
     source = Path(planted.__file__).read_text()
     Path("red_net.py").write_text(f"{source}\nmodel = RedDetector()\n")
     return planted.write(Path("photos"), 60)

@@ -26,7 +26,7 @@ def test_sure_names_are_marked_as_suggestions_and_unsure_ones_are_withheld(expla
     plain = vision.concepts
     named = vision.name_concepts(list(COLOURS), match=by_colour)
     assert named[0].name == "red mark"
-    assert sorted(concept.name for concept in named if concept.suggested) == ["blue mark", "red mark"]
+    assert sorted(concept.name for concept in named if concept.suggested) == ["red mark"]
     assert all(concept in plain for concept in named if not concept.suggested)
     assert "Suggested names" in str(vision.rules(evidence=False))
 

@@ -32,7 +32,7 @@ def tuned(images):
 
 
 def test_after_finetune_the_frozen_layers_run_only_on_other_images(monkeypatch):
-    monkeypatch.setattr("elsewise.images.concepts.discovery._TRIALS", 0)
+    monkeypatch.setattr("elsewise.images.concepts.importance._TRIALS", 0)
     images, rows = coloured(100), []
     cnn = tuned(images[:80])
     slow = ew.ImageExplainer(deepcopy(cnn), images[::-1], refine=False)

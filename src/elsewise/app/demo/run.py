@@ -79,8 +79,7 @@ def _parts(folder: Path) -> list[Path]:
     show("A part is rejected if it is cracked or rusty. The CNN is told only which parts were rejected.")
     defects = write_parts(folder / "parts", _PARTS)
     network = elsewise.finetune(folder / "parts", "resnet18.a1_in1k", size=128, layers=2)
-    # The last layer sees the whole part at once. One stage earlier, a defect is still a thing in a place.
-    explainer = elsewise.ImageExplainer(network, folder / "parts", layer="stages.9")
+    explainer = elsewise.ImageExplainer(network, folder / "parts")
     explainer.rename(_names(explainer, defects))
     rules = explainer.rules()
     rules = replace(rules, notes=(*rules.notes, _NAMING))

@@ -1,7 +1,7 @@
 """The network's activations for the explainer's own images, and the sample that concepts are fitted on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from elsewise.images.data.pixels import Size
 from elsewise.images.data.sources import Source
 from elsewise.images.data.spool import Spool
 from elsewise.images.models.classifier import Activations, Classifier
+from elsewise.images.models.layer_pairs import unpacked
 from elsewise.images.training.frozen_stages import CachedStages
 
 _Kept = TypeVar("_Kept")
@@ -27,7 +28,7 @@ SILENT = (
     ".",
 )
 
-_MOST_CLASSES = 24
+_MOST_CLASSES = 32
 """Concepts are fitted toward the commonest classes only, since nobody reads rules for more."""
 _LEAST_PROBABILITY = 1e-12
 
@@ -114,6 +115,11 @@ class Sample:
         """The images at these positions in the sample."""
         return Activations(self.maps[at], self.probabilities[at], [self.sizes[each] for each in at])
 
+    def fine_layer(self, coarse_channels: int) -> "Sample":
+        """The same images with the finer of a pair of layers alone."""
+        fine = (unpacked(maps, coarse_channels)[0].movedim(-1, 1) for maps in self.maps.batches())
+        return replace(self, maps=Spool(fine))
+
     def through(
         self, function: Callable[[torch.Tensor], torch.Tensor], rows: Ints | None = None
     ) -> torch.Tensor:
@@ -135,8 +141,8 @@ class Sample:
         return np.asarray(weights / weights.sum())
 
     def logits(self, threshold: float | None) -> Floats:
-        """Centred log-probabilities of `classes`, shifted so that the largest is the CNN's decision."""
-        logits = np.log(self.probabilities[:, self.classes].clip(_LEAST_PROBABILITY))
+        """Log-probabilities of all classes, shifted so that the largest is the CNN's decision."""
+        logits = np.log(self.probabilities.clip(_LEAST_PROBABILITY))
         if threshold is not None:
             logits -= np.log(np.clip([1 - threshold, threshold], _LEAST_PROBABILITY, None))
-        return np.asarray(logits - logits.mean(1, keepdims=True))
+        return np.asarray(logits)

@@ -1,158 +1,174 @@
-"""From a sample of maps to a few distinct concepts, or for the contour method a few of the maps."""
+"""From a sample of maps to a few distinct concepts, the most important first."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 import torch
 from scipy.special import xlogy
-from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.tree import DecisionTreeClassifier
+from torch.nn.functional import cosine_similarity
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.errors import ElsewiseError
-from elsewise.images.concepts.activations import SILENT, Sample
-from elsewise.images.concepts.nmf import class_directions, factorise
-from elsewise.images.concepts.projection import Projection, Rectifier, enlarged
-from elsewise.images.concepts.refinement import refine
-from elsewise.images.contours import Contours
-from elsewise.images.data.sources import Source
-from elsewise.images.models.channels import correlations, telling_channels
+from elsewise.images.concepts.activations import Sample
+from elsewise.images.concepts.class_maps import ENOUGH, ClassMapLearner, soft_answers
+from elsewise.images.concepts.components import Components, find_components
+from elsewise.images.concepts.importance import (
+    class_of_absence,
+    class_without_effect,
+    effects_of,
+    importance_of,
+)
+from elsewise.images.concepts.projection import Appearance, ClassMaps, ConceptProjection, strengths
+from elsewise.images.concepts.prototypes import are_spots, find_prototypes
 from elsewise.images.models.classifier import Classifier
-from elsewise.images.models.occlusion import hidden, log_odds
+from elsewise.images.models.layer_pairs import unpacked
 
-_MOST_OVERLAP = 0.4
-"""Mean IoU. Above it, a reader takes two concepts for the same region."""
-_SCALING_IMAGES, _OVERLAP_IMAGES = 128, 1000
-"""Enough for a channel's scale, and for two rare regions to meet."""
+_CHECKED = 3
+"""One image in so many checks whether the finer layer is enough."""
+_CLUSTERED_IMAGES = 400
 _SPARE_CONCEPTS, _CONCEPTS_PER_CLASS = 4, 2
-"""Backgrounds take some concepts, and a class often has two causes."""
-_STRONG, _LEVELS = 0.8, np.linspace(0.2, 0.8, 25)
-"""Thresholds are tried at these shares of this quantile of peaks. Lower ones flood, higher leave a dot."""
-_MOST_HIDDEN = 0.25
-"""Hiding more of an image moves the CNN whatever is hidden."""
-_MOST_EFFECT, _LEAST_EFFECT = 2, 0.1
-"""Bounds, so that a few trials of hiding neither crown a concept nor rule it out."""
-_FEW_ERRORS = 0.05
-"""As a share of the errors of always answering the commonest class."""
-_TRIALS = 8
-"""Images per concept on which hiding is tried, to rank it."""
-_MOST_MAPS = 16
-"""A layer with no more live maps than this was pruned on purpose, so all are kept."""
+"""A list of rules with more lines than this is no longer read."""
+_LEVELS = ENOUGH * np.linspace(0.6, 1.2, 13)
+"""The strengths that are tried as the threshold of presence. Below them, a concept is in all of its class."""
+_LOWEST_CUT, _LOWEST_CUT_ON_PLAIN = 0.5, 0.25
+"""Shares of its peak at which a wide region is outlined. In a scene, a lower cut takes in the neighbours."""
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """`classifier` and `sample` read the layers that were chosen. `classes` has each concept's class."""
+
+    classifier: Classifier
+    sample: Sample
+    projection: ConceptProjection
+    classes: Ints
+    importance: Floats
+    likeness: Floats
+    on_plain: bool
+    """The concepts are things on a background, such as defects, and not parts of a scene."""
 
 
 def discover(
-    classifier: Classifier, sample: Sample, count: int | None, refined: bool, seed: int
-) -> tuple[Projection, Floats, Floats]:
-    """The projection, with each concept's importance and its likeness to the unrefined concept."""
+    classifier: Classifier, sample: Sample, count: int | None, refined: bool, named: bool, seed: int
+) -> Discovery:
+    """Find each class's evidence, sort it by its looks, and rank the kinds by what pasting them does.
+
+    If the user has `named` a pair of layers, both are read.
+    """
     random = np.random.default_rng(seed)
-    rectifier = Rectifier.fit(sample.maps[np.arange(min(len(sample.maps), _SCALING_IMAGES))])
-    logits = sample.logits(classifier.outcome.threshold)
-    directions = class_directions(sample, rectifier, logits)
-    count = count or _SPARE_CONCEPTS + _CONCEPTS_PER_CLASS * len(sample.classes)
-    projection = factorise(sample, rectifier, directions, count, random)
-    likeness: Floats = np.ones(len(projection.bias))
-    if refined and not _suffice(_peaks(sample.through(projection)), sample.decisions):
-        projection, likeness = refine(projection, sample, directions, logits, random)
+    learner = _learner(classifier, sample, named, random)
+    fine, *coarse = classifier.network.parts(classifier.network.layer)
+    if is_local := bool(coarse) and len(learner.layers) == 1:
+        classifier, sample = classifier.at(fine.name), sample.fine_layer(classifier.coarse_channels)
+    count, class_maps = (
+        count or _SPARE_CONCEPTS + _CONCEPTS_PER_CLASS * len(sample.classes),
+        learner.learn(refined, random),
+    )
+    empty = class_of_absence(sample, class_maps)
+    projection = _clustered(sample, learner.layers[0], class_maps, count, empty, is_local, random)
+    projection, found = _with_thresholds(projection, sample)
 
-    maps = sample.through(projection)
-    peaks = _peaks(maps)
-    thresholds = [_threshold(column, sample.decisions) for column in peaks.T]
-    projection = replace(projection, thresholds=torch.tensor(thresholds, dtype=torch.float32))
-    importance = _importance(classifier, sample, projection, maps, peaks > thresholds)
-    kept = _distinct(projection.masks(maps[:_OVERLAP_IMAGES]), np.argsort(-importance, kind="stable"))
-    return projection.keep(kept), importance[kept] / importance[kept].sum(), likeness[kept]
+    owners, present = projection.owners.numpy(), found > projection.thresholds.numpy()
+    effects = effects_of(classifier, sample, projection, present, random)
+    importance = importance_of(sample, owners, found, effects)
+    empty = class_without_effect(sample, owners, effects) if empty is None else empty
+    kept = _kept(importance, owners, present.any(0) & (owners != empty), count)
+    projection = _with_thresholds(projection.keep(kept.tolist()), sample)[0]
+    on_plain = is_local or empty is not None
+    likeness = _likeness(projection, learner.unrefined(), sample)
+    shares = importance[kept] / importance[kept].sum()
+    return Discovery(classifier, sample, projection, sample.classes[owners[kept]], shares, likeness, on_plain)
 
 
-def _peaks(maps: torch.Tensor) -> Floats:
-    return torch.cat([enlarged(part).amax((2, 3)) for part in torch.split(maps, 256)]).numpy()
+def _learner(
+    classifier: Classifier, sample: Sample, named: bool, random: np.random.Generator
+) -> ClassMapLearner:
+    """Of a pair of layers, the finer is read alone if that gives the network's answers.
 
-
-def _suffice(peaks: Floats, decisions: Ints) -> bool:
-    """Whether the presence of concepts gives the CNN's answers already.
-
-    Refining would then gain nothing, and it blurs two causes of one class, such as a crack and rust.
+    A cell of the coarser sees the whole picture, so it would spread a small cause over places that have no
+    part in it.
     """
-    tree = DecisionTreeClassifier(criterion="entropy", max_depth=3, random_state=0)
-    said = cross_val_predict(tree, peaks, decisions, cv=KFold(4, shuffle=True, random_state=0))
-    return bool((said != decisions).sum() <= _FEW_ERRORS * (len(decisions) - np.bincount(decisions).max()))
+    logits, coarse = sample.logits(classifier.outcome.threshold), classifier.coarse_channels
+    centred = logits[:, sample.classes] - logits[:, sample.classes].mean(1, keepdims=True)
+
+    def components(part: int, rows: Bools) -> Components:
+        return find_components(
+            sample, lambda maps: unpacked(maps, coarse)[part], centred, np.flatnonzero(rows), random
+        )
+
+    checked = (random.permutation(len(logits)) % _CHECKED == 0) & bool(coarse)
+    learner = ClassMapLearner(
+        (components(0, ~checked),), soft_answers(logits)[:, sample.classes], sample.chances
+    )
+    if not coarse or (not named and learner.suffices(checked, random)):
+        return learner
+    return replace(learner, layers=(*learner.layers, components(1, np.ones_like(checked))))
 
 
-def _threshold(peaks: Floats, decisions: Ints) -> float:
-    """The level at which being present tells most about the CNN's answer, within reason for a region."""
-    strong = max(np.quantile(peaks[decisions == label], _STRONG) for label in np.unique(decisions))
-    levels = (strong or peaks.max() or 1) * _LEVELS
-    members = (decisions[:, None] == np.unique(decisions)).astype(float)
-    above = (peaks > levels[:, None]) @ members
-    sides = np.stack([above, members.sum(0) - above])
+def _clustered(
+    sample: Sample,
+    components: Components,
+    class_maps: ClassMaps,
+    count: int,
+    empty: int | None,
+    is_local: bool,
+    random: np.random.Generator,
+) -> ConceptProjection:
+    """Where a class is `empty` or the causes are local, the others' evidence is things on a background."""
+    principal, most = components.principal, ceil(count / len(sample.classes))
+    values, on_plain = components.values[..., :principal], is_local or empty is not None
+    usual, prototypes, kinds = values.mean(0), [], []
+    for at, label in enumerate(sample.classes):
+        rows = np.flatnonzero(sample.decisions == label)[:_CLUSTERED_IMAGES]
+        if at != empty and len(rows):
+            evidence = sample.through(class_maps, rows)[:, at]
+            spots = on_plain and are_spots(evidence)
+            prototypes.append(find_prototypes(values[rows] - usual, evidence, most, spots, random))
+            kinds += [(at, spots)] * prototypes[-1].shape[1]
+    owners, are_small = map(torch.tensor, zip(*kinds, strict=True))
+    return ConceptProjection(
+        class_maps,
+        Appearance(components.weights[:, :principal], usual - components.bias[:principal]),
+        torch.cat(prototypes, dim=1),
+        owners,
+        are_small,
+        lowest_cuts=torch.full((len(kinds),), _LOWEST_CUT_ON_PLAIN if on_plain else _LOWEST_CUT),
+        thresholds=torch.zeros(len(kinds)),
+    )
+
+
+def _with_thresholds(projection: ConceptProjection, sample: Sample) -> tuple[ConceptProjection, Floats]:
+    """And each concept's strength in each image."""
+    found = sample.through(lambda maps: strengths(projection(maps))).numpy()
+    labels = sample.classes[projection.owners.numpy()]
+    levels = [_threshold(own, sample.decisions == label) for own, label in zip(found.T, labels, strict=True)]
+    return replace(projection, thresholds=torch.tensor(levels, dtype=torch.float32)), found
+
+
+def _threshold(found: Floats, members: Bools) -> float:
+    """The strength from which being present tells most about a concept's class."""
+    groups = np.column_stack([members, ~members]).astype(float)
+    above = (found > _LEVELS[:, None]) @ groups
+    sides = np.stack([above, groups.sum(0) - above])
     entropy = -xlogy(sides, sides / sides.sum(2, keepdims=True).clip(1)).sum((0, 2))
-    # Where many levels do equally well, the middle one leaves most room on new images.
-    return float(np.median(levels[entropy <= entropy.min() + 1]))
+    # Where many levels do equally well, a low one leaves room for a fainter case than any seen so far.
+    return float(np.quantile(_LEVELS[entropy <= entropy.min() + 1], 0.2))
 
 
-def _importance(
-    classifier: Classifier, sample: Sample, projection: Projection, maps: torch.Tensor, present: Bools
-) -> Floats:
-    """How well a concept goes with a class, times how much hiding it takes from that class.
-
-    The second factor puts a thing ahead of its absence: hiding an empty place changes nothing.
-    """
-    correlation = correlations(maps.mean((2, 3)).numpy(), sample.decisions)
-    effects = np.zeros(maps.shape[1])
-    for concept, label in enumerate(np.unique(sample.decisions)[correlation.argmax(0)]):
-        rows = np.flatnonzero(present[:, concept] & (sample.decisions == label))[:_TRIALS]
-        if len(rows):
-            threshold = float(projection.thresholds[concept])
-            inputs = [
-                _without(classifier, sample.sources[row], maps[row, concept], threshold) for row in rows
-            ]
-            before = log_odds(sample.probabilities[rows], label)
-            after = log_odds(classifier.run(inputs)[1], label)
-            # As a share of the CNN's lead, since a certain CNN's probability hardly moves.
-            effects[concept] = np.clip(
-                (before - after).mean() / np.abs(before).mean().clip(1e-9), 0, _MOST_EFFECT
-            )
-    return np.asarray((correlation.max(0) + 1e-6) ** 2 * (effects + _LEAST_EFFECT * effects.max() + 1e-9))
+def _kept(importance: Floats, owners: Ints, useful: Bools, count: int) -> Ints:
+    """Up to `count` concepts, the most important first. Each class keeps one before any keeps two."""
+    ranking = np.argsort(-importance, kind="stable")
+    ranking = ranking[useful[ranking]] if useful.any() else ranking[:1]
+    turns = [np.sum(owners[ranking[:at]] == owners[concept]) for at, concept in enumerate(ranking)]
+    return ranking[np.sort(np.argsort(turns, kind="stable")[:count])]
 
 
-def _without(classifier: Classifier, source: Source, heat: torch.Tensor, threshold: float) -> torch.Tensor:
-    """An input with a concept's region hidden, up to a quarter of the image."""
-    tensor = classifier.pipeline.input(source)
-    heat = enlarged(heat, tensor.shape[1:])
-    return hidden(tensor, (heat >= max(threshold, float(heat.quantile(1 - _MOST_HIDDEN)))).numpy())
-
-
-def _distinct(masks: torch.Tensor, ranking: Ints) -> list[int]:
-    """Go down the ranking, leaving out concepts that never show or that overlap an earlier one."""
-    kept = [int(ranking[0])]
-    for concept in ranking[1:]:
-        if masks[:, concept].any() and all(
-            overlap(masks[:, concept], masks[:, k]) <= _MOST_OVERLAP for k in kept
-        ):
-            kept.append(int(concept))
-    return kept
-
-
-def overlap(one: torch.Tensor, other: torch.Tensor) -> float:
-    """Mean intersection over union, over the images that show either region."""
-    either = (one | other).sum((1, 2))
-    return float(((one & other).sum((1, 2)) / either)[either > 0].mean())
-
-
-def choose_maps(
-    sample: Sample, targets: Ints, count: int | None, options: Contours
-) -> tuple[Projection, list[int], Floats]:
-    """A projection of the maps that go most with the classes, with their numbers and their importance."""
-    averages = sample.through(lambda maps: maps.relu().mean((2, 3))).numpy()
-    alive = int(averages.any(axis=0).sum())
-    if not alive:
-        raise ElsewiseError(*SILENT)
-    count = count or (alive if alive <= _MOST_MAPS else _CONCEPTS_PER_CLASS * len(sample.classes))
-    strength = correlations(averages, targets).max(0) + 1e-6
-    numbers = sorted(telling_channels(averages, targets, count), key=lambda number: -strength[number])
-    channels, none = averages.shape[1], torch.zeros(len(numbers))
-    unchanged = Rectifier(torch.zeros(channels), torch.ones(channels), signed=False)
-    projection = Projection(unchanged, torch.eye(channels)[:, numbers], none, none)
-    if options.floor:
-        floors = np.percentile(sample.through(projection).numpy(), options.percentile, axis=(0, 2, 3))
-        projection = replace(projection, thresholds=torch.tensor(floors, dtype=torch.float32))
-    return projection, numbers, strength[numbers] / strength[numbers].sum()
+def _likeness(projection: ConceptProjection, unrefined: ClassMaps, sample: Sample) -> Floats:
+    rows = np.arange(min(len(sample.maps), _CLUSTERED_IMAGES))
+    after, before = (
+        sample.through(each, rows).movedim(1, 0).flatten(1)
+        for each in (projection, replace(projection, class_maps=unrefined))
+    )
+    return cosine_similarity(
+        after - after.mean(1, keepdim=True), before - before.mean(1, keepdim=True)
+    ).numpy()

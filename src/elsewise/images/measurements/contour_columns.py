@@ -71,6 +71,10 @@ class ContourColumns(BaseModel, frozen=True):
         largest = sorted(outlines, key=cv2.contourArea, reverse=True)[:_MOST_CONTOURS]
         return [Contour(each, box := cv2.boundingRect(each), self._cells(*box)) for each in largest]
 
+    def may_sharpen(self, concept: str) -> bool:
+        """Never, since rules speak of the contours themselves."""
+        return False
+
     def columns(
         self, maps: torch.Tensor, thresholds: torch.Tensor, views: Sequence[View]
     ) -> dict[str, Floats]:

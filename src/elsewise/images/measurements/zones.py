@@ -23,6 +23,9 @@ THIRDS: dict[str, Box] = {
     for row, names in enumerate(_ROWS)
     for column, name in enumerate(names)
 }
+ANYWHERE = "anywhere"
+_USUALLY, _STANDS_OUT = 0.6, 2.2
+"""A concept has a place if this share of its regions lie there, and it is so many times denser there."""
 
 
 def checked_zones(zones: Mapping[str, Sequence[float]]) -> dict[str, Box]:
@@ -54,8 +57,12 @@ def lies_in(masks: Bools, zones: Bools) -> Bools:
     return np.asarray((shared > 0) & (shared >= enough))
 
 
-def usual_place(masks: Bools, zones: Mapping[str, Box], view: View) -> str:
-    """The zone that a concept's regions cover most often, or "anywhere" if none stands out."""
-    inside = zone_masks(zones, view)
-    density = (inside * masks.mean(0)).sum((1, 2)) / inside.sum((1, 2)).clip(1)
-    return list(zones)[density.argmax()] if density.max() > 2.2 * masks.mean() else "anywhere"
+def usual_place(masks: Bools, zones: Mapping[str, Box], view: View) -> str | None:
+    """The zone in which most of a concept's regions lie, if there is one and they do not lie everywhere."""
+    shown, inside = masks[masks.any((1, 2))], zone_masks(zones, view)
+    if not len(shown):
+        return None
+    density = (inside * shown.mean(0)).sum((1, 2)) / inside.sum((1, 2)).clip(1)
+    best = int(density.argmax())
+    usual = lies_in(shown, inside)[:, best].mean() >= _USUALLY and density[best] > _STANDS_OUT * shown.mean()
+    return list(zones)[best] if usual else None

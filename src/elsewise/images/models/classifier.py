@@ -41,11 +41,18 @@ class Classifier:
     """
 
     def __init__(
-        self, network: Network, pipeline: Pipeline, scores: Scores, input_shape: tuple[int, ...]
+        self,
+        network: Network,
+        pipeline: Pipeline,
+        scores: Scores,
+        input_shape: tuple[int, ...],
+        cells: tuple[int, int] | None = None,
     ) -> None:
         self.network, self.pipeline, self.scores = network, pipeline, scores
         self.input_shape, self.outcome = input_shape, scores.outcome
-        self.cells = _cells(network.grid(network.layer))
+        self.cells = cells or _cells(network.grid(network.layer))
+        self.coarse_channels = sum(layer.channels for layer in network.parts(network.layer)[1:])
+        """Those of the second of a pair of layers."""
         self._views: dict[Size, View] = {}
 
     def at(self, layer: str) -> "Classifier":
@@ -113,7 +120,8 @@ class Classifier:
                 "The model returned NaN or infinity. Check its weights and ", Argument("preprocess"), "."
             )
         for layer, maps in found.items():
-            if maps.shape[2:] != (cells := _cells(self.network.grid(layer))):
+            cells = self.cells if layer == self.network.layer else _cells(self.network.grid(layer))
+            if maps.shape[2:] != cells:
                 found[layer] = adaptive_avg_pool2d(maps, cells)
         return found, probabilities
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from elsewise.images.models.devices import values_per_batch
+from elsewise.images.models.layer_pairs import JOIN, names_in, packed
 from elsewise.images.models.layers import (
     Layer,
     Traced,
@@ -51,12 +52,20 @@ class Network(ABC):
 
     def run_layers(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
         """`run` for any of the candidates, or for none."""
-        outputs, said = self.outputs(batch, names)
-        return {name: self._layers[name].maps(outputs[name], batch.shape[2:]) for name in names}, said
+        parts = {name: self.parts(name) for name in names}
+        outputs, said = self.outputs(batch, [part.name for own in parts.values() for part in own])
+        return {
+            name: packed(*(part.maps(outputs[part.name], batch.shape[2:]) for part in own))
+            for name, own in parts.items()
+        }, said
+
+    def parts(self, layer: str) -> list[Layer]:
+        """The layer of this name, or both of a pair."""
+        return [self._layers[name] for name in names_in(layer, self._layers)]
 
     def grid(self, layer: str) -> tuple[int, int]:
         """The height and width of a layer's maps for the example."""
-        return self._layers[layer].grid
+        return self.parts(layer)[-1].grid
 
     def at(self, layer: str) -> "Network":
         """The same network, read at another of its candidates."""
@@ -80,9 +89,10 @@ class Network(ABC):
         """Choose the layers, from a pass of one `example`."""
         layers = find_layers(traced, 1, (example.shape[2], example.shape[3]))
         candidates = candidate_layers(layers, [tensor.numel() for tensor in tensors_in(said)])
-        chosen = named_layer(layers, wanted) if wanted else candidates[0]
-        self.layer, self.candidates, self._linear = chosen.name, tuple(candidates), linear
-        self._layers = self._with_layouts([chosen, *candidates], example)
+        names = names_in(wanted or candidates[0].name, [layer.name for layer in layers])
+        chosen = [named_layer(layers, name) for name in names]
+        self.layer, self.candidates, self._linear = JOIN.join(names), tuple(candidates), linear
+        self._layers = self._with_layouts([*chosen, *candidates], example)
         widest = max(prod(output.shape) for output in traced)
         self.batch_values = values_per_batch(widest / example.numel(), weight_bytes, self.device)
 

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from elsewise.arrays import Bools, Floats
-from elsewise.images.concepts.projection import enlarged
+from elsewise.images.concepts.projection import enlarged, masks
 from elsewise.images.data.sources import Source
 from elsewise.images.models.classifier import Activations
 from elsewise.images.regions.sharpening import Sharpener
@@ -26,7 +26,7 @@ class CloseUp:
     def __init__(self, state: FittedState, source: Source, sharp: bool = True) -> None:
         classifier, extractor = state.classifier, state.extractor
         self._extractor = extractor
-        self._sharp = sharp and not extractor.contours
+        self._sharp = sharp
         pixels = classifier.pipeline.load(source)
         self.input, self.picture = classifier.pipeline.prepare(pixels), pixels.picture
         self.view = classifier.view(pixels.size)
@@ -43,7 +43,8 @@ class CloseUp:
         if concept not in self._masks:
             at = self._extractor.measures.ids.index(concept)
             coarse = self._coarse[at]
-            sharp = self._sharpener.region(at) if self._sharp and coarse.any() else None
+            wanted = self._sharp and self._extractor.measures.may_sharpen(concept) and coarse.any()
+            sharp = self._sharpener.region(at) if wanted else None
             self._masks[concept] = coarse if sharp is None else sharp
         return self._masks[concept]
 
@@ -76,10 +77,10 @@ class CloseUp:
         if self._extractor.contours:
             return self._extractor.contours.masks(self.maps, projection.thresholds)[1]
         # Presence is decided where it is measured. The outline is finer, and always holds the peak.
-        present = projection.masks(self.maps).any(2, keepdim=True).any(1, keepdim=True)
+        present = masks(projection, self.maps).any(2, keepdim=True).any(1, keepdim=True)
         heat = enlarged(self.maps, (height, width))
-        levels = torch.minimum(projection.thresholds, 0.9 * heat.amax((1, 2)))
-        return (present & (heat > levels[:, None, None])).numpy()
+        levels = torch.minimum(projection.levels(self.maps), 0.9 * heat.amax((1, 2), keepdim=True))
+        return (present & (heat > levels)).numpy()
 
 
 def thumbnail(picture: Image.Image, side: int) -> Image.Image:

@@ -17,7 +17,9 @@ def inspect(state: FittedState, source: Source, rules: RuleSet) -> Inspection:
     look, classifier, extractor = CloseUp(state, source), state.classifier, state.extractor
     decision = int(classifier.outcome.decide(look.activations.probabilities)[0])
     rule = rules[int(rules.fired(extractor.table(classifier, look.activations))[0])]
-    subjects = dict.fromkeys(subject for condition in rule.conditions for subject in condition.subjects)
+    # The last line of a list has no conditions, so it shows what the other lines ask for.
+    asked = rule.line or [condition for each in rules for condition in each.line]
+    subjects = dict.fromkeys(subject for condition in asked for subject in condition.subjects)
     return Inspection(
         title=name_of(source, short=True),
         pixels=np.asarray(look.picture),

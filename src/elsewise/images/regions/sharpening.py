@@ -36,7 +36,7 @@ class Sharpener:
     ) -> None:
         self._classifier, self._projection, self._input, self._maps = classifier, projection, tensor, maps
         self._size = tensor.shape[1], tensor.shape[2]
-        self._cells = (maps > projection.thresholds[:, None, None]).numpy()
+        self._cells = (maps > projection.levels(maps)).numpy()
 
     def region(self, concept: int) -> Bools | None:
         """Over the input. None if no narrower region takes the concept away: its cause is large."""

@@ -104,7 +104,10 @@ def _same(one: Activations, other: Activations) -> bool:
 
 def _rest(model: TunedNetwork, stored: _Stored, classifier: Classifier) -> Classifier | None:
     """The later stages under their own names. None if the layer to read is not among them."""
-    parts = OrderedDict(stages=model.stages[stored.start :], kept=model.kept, head=model.head)
+    stages = OrderedDict(model.stages[stored.start :].named_children())
+    # What was stored is the output of the last frozen stage, which can be read under that stage's name.
+    stages = OrderedDict({str(stored.start - 1): nn.Identity(), **stages})
+    parts = OrderedDict(stages=nn.Sequential(stages), kept=model.kept, head=model.head)
     example = stored.inputs[np.arange(1)]
     try:
         network = TorchNetwork(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from elsewise.errors import listed
+from elsewise.results.concepts import concept_lines
 from elsewise.results.conditions import Condition, Label, Measurement
 from elsewise.results.rules.evidence import UNLISTED, ClassEvidence, Closeness
 from elsewise.results.shares import percent
@@ -105,7 +105,7 @@ def _scarce_class(rules: "RuleSet") -> ClassEvidence | None:
 
 def describe(rules: "RuleSet") -> str:
     """Any shortcut and the verdict first, so that neither can be overlooked."""
-    remarks = "\n".join([*_accuracy(rules), *_concepts(rules)])
+    remarks = "\n".join([*_accuracy(rules), *concept_lines(rules.concepts, rules.names)])
     parts = [
         *map(str, rules.shortcuts),
         "\n".join([str(rules.verdict), *rules.notes]),
@@ -161,14 +161,6 @@ def gives_rare_class(rule: "Rule", rules: "RuleSet") -> bool:
     """Then the rule's share of all cases says little, and its share of that class is told too."""
     caught, baseline = rule.evidence.caught, rules.evidence.baseline
     return bool(caught and baseline and 0 < caught.total < _RARE * baseline.hits)
-
-
-def _concepts(rules: "RuleSet") -> list[str]:
-    used = [(rules.names.get(c.id, c.id), c) for c in rules.concepts if c.id in rules.subjects]
-    lines = [f'"{name}": {concept}' for name, concept in used if concept.effect is not None]
-    if suggested := [name for name, concept in used if concept.suggested]:
-        lines.append(f"Suggested names, to check against the pictures: {listed(suggested)}.")
-    return lines
 
 
 def _accuracy(rules: "RuleSet") -> list[str]:

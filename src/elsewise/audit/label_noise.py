@@ -27,9 +27,9 @@ _RATES = np.concatenate([[0], np.geomspace(0.001, 0.3, 60)])
 _LEAST_RATE = 0.0075
 # A case is listed if its label is wrong with this probability.
 _WORTH_A_LOOK = 0.1
-# The floor must be seen and not extrapolated: so many cases must lie where both the model's own scores and
-# the fitted curve are under this share of it.
-_FEWEST_SURE, _SURE = 100, 0.25
+# The floor must be seen and not extrapolated: both the model's own scores and the fitted curve must be under
+# a quarter of it, on so many cases and such a share of all. A thinner tail is just where a model fits worst.
+_SURE, _FEWEST_SURE, _LEAST_SHARE_SURE = 0.25, 100, 0.1
 _SMOOTHING, _SCORE_BINS = 1e-4, 100
 _Z_95 = 1.96
 
@@ -110,7 +110,10 @@ class _NoiseModel:
     def shows(self, rate: float) -> bool:
         """Whether the model is sure enough of enough cases for a floor at this rate to be seen."""
         doubt = np.maximum(expit(self._binned @ self._weights), self._stated)
-        return bool(self._counts[doubt <= _SURE * rate].sum() >= _FEWEST_SURE)
+        return bool(
+            self._counts[doubt <= _SURE * rate].sum()
+            >= max(_FEWEST_SURE, _LEAST_SHARE_SURE * self._counts.sum())
+        )
 
     def _visible(self) -> float:
         """The least rate at which the test would pass four times in five."""

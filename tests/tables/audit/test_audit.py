@@ -217,3 +217,10 @@ def test_labels_of_0_and_1_make_a_bare_score_a_probability():
     )
     assert (audit.confusion.classes, audit.findings) == ((0, 1), [])
     assert all(check.was_made for check in audit.checks)
+
+
+def test_dormant_accounts_are_no_copies_of_each_other():
+    random, dormant = np.random.default_rng(7), np.arange(2000) < 200
+    paid = {f"paid{at}": np.where(dormant, 0, random.integers(9000, size=2000)) for at in range(18)}
+    rows = applicants(2000).assign(debt=50.0, **paid)
+    assert explainer(rows=rows).audit(labels=drawn(risk(rows))).findings == []

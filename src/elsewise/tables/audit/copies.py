@@ -12,6 +12,9 @@ from elsewise.arrays import Ints
 _SURPRISE = 25.0
 # In a wider table, only rows that agree in every column are found.
 _MOST_COLUMNS = 100
+# Dormant accounts agree in many rare values too, but so do further rows in part. True copies stand alone:
+# of so many random halves of the columns, all but one single them out.
+_HALVES = 8
 
 
 def copy_numbers(table: pd.DataFrame) -> Ints:
@@ -35,4 +38,9 @@ def copy_numbers(table: pd.DataFrame) -> Ints:
         ends.append(np.stack([rows, rows[first][place]])[:, first[place] != np.arange(len(rows))])
     pairs = np.hstack(ends)
     graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
-    return np.asarray(connected_components(graph, directed=False)[1])
+    numbers = connected_components(graph, directed=False)[1]
+    crowded = np.zeros(count, int)
+    for _ in range(_HALVES):
+        half = hashes[:, random.permutation(table.shape[1])[::2]].sum(axis=1)
+        crowded += pd.Series(numbers).groupby(half).transform("nunique").to_numpy() > 1
+    return np.where(crowded > 1, count + np.arange(count), numbers)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from elsewise.results.conditions import Condition as Condition
     from elsewise.results.explanation import Change as Change
     from elsewise.results.explanation import Explanation as Explanation
+    from elsewise.results.explanation import Reason as Reason
     from elsewise.results.explanations import Explanations as Explanations
     from elsewise.results.rules import Rule as Rule
     from elsewise.results.rules import RuleSet as RuleSet
@@ -33,6 +34,7 @@ _HOMES = {
     "Finding": "results.audit",
     "ImageExplainer": "images.explainer",
     "Policy": "tables.policy",
+    "Reason": "results.explanation",
     "Rule": "results.rules",
     "RuleSet": "results.rules",
     "Similarity": "tables.counterfactuals.objectives",

@@ -35,6 +35,10 @@ def numpy_dtype(dtype: Any) -> Any:
     return getattr(dtype, "numpy_dtype", dtype)
 
 
+def holds_missing(dtype: Any) -> bool:
+    return not isinstance(dtype, np.dtype) or dtype.kind not in "iub"
+
+
 def is_integer(dtype: Any) -> bool:
     return getattr(numpy_dtype(dtype), "kind", "") in ("i", "u")
 

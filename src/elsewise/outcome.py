@@ -156,6 +156,11 @@ class Goal:
         return replace(self, wanted=wanted)
 
     @property
+    def bare(self) -> "Goal":
+        """The same goal without its margin."""
+        return replace(self, margin=0.0)
+
+    @property
     def cutoffs(self) -> tuple[float, ...]:
         """The scores at which the goal is won or lost."""
         return tuple(
@@ -185,12 +190,12 @@ class Goal:
             return np.asarray(
                 np.minimum(outputs.scores[:, -1] - self.span[0], self.span[1] - outputs.scores[:, -1])
             )
-        ours, theirs = self._score_and_bar(side, outputs)
+        ours, theirs = self.score_and_bar(side, outputs)
         return ours - theirs
 
     def slack(self, side: Ints, outputs: Outputs) -> Floats:
         """Like `room` less the margin, on a scale where separate changes roughly add up."""
-        ours, theirs = self._score_and_bar(side, outputs)
+        ours, theirs = self.score_and_bar(side, outputs)
         theirs = theirs + self.margin
         if self.outcome.classes is None or not self.outcome.probabilities:
             return ours - theirs
@@ -198,9 +203,9 @@ class Goal:
 
     def support(self, side: Ints, outputs: Outputs) -> Floats:
         """The score of the wanted side."""
-        return self._score_and_bar(side, outputs)[0]
+        return self.score_and_bar(side, outputs)[0]
 
-    def _score_and_bar(self, side: Ints, outputs: Outputs) -> tuple[Floats, Floats]:
+    def score_and_bar(self, side: Ints, outputs: Outputs) -> tuple[Floats, Floats]:
         """The score that must rise and the score that it must pass."""
         scores, cutoff = outputs.scores, self.outcome.cutoff
         if self.span:

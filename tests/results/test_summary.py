@@ -10,7 +10,7 @@ def result():
     table = ew.TableExplainer(
         lambda rows: rows["x"] * (rows["team"] == "a"), data, policy=ew.Policy(freeze=["team"])
     )
-    return table.explain(data.iloc[[10, 20, 40, 60, 11, 21]], (50, None))
+    return table.explain(data.iloc[[10, 20, 40, 60, 11, 21]], (50, None), objective="cost", why=False)
 
 
 def test_reasons_and_groups_have_the_known_figures(result):

@@ -29,7 +29,11 @@ def page(result: Explanations, summary: Summary) -> str:
     cards = [render("counterfactual_card.html", case=case, **shared) for case in result]
     entries = [_entry(case, card, numbers) for case, card in zip(result, cards, strict=True)]
     used = {
-        change.feature for case in result for p in case.passages() if isinstance(p, tuple) for change in p
+        change.feature
+        for case in result
+        for p in case.passages()
+        if not isinstance(p, str)
+        for change in p.changes
     }
     return render(
         "counterfactuals.html",

@@ -3,17 +3,20 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from math import inf
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from elsewise.errors import Argument, ElsewiseError
 from elsewise.outcome import Goal
 from elsewise.results.jsonable import jsonable
-from elsewise.results.wording import Wording, fill
+from elsewise.results.wording import Style, Wording, fill
 
 Status: TypeAlias = Literal["found", "already", "not_found", "error"]
 
 KEYWORD = " INSTEAD OF "
+MOST_REASONS = 4
+"""More than this does not help the reader."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,29 @@ class Change:
     reason: str | None = None
     """The policy's reason code for this feature."""
     unit: str = field(default="{}", repr=False)
+    advice: str | None = None
+    """The same as something to do, with the new value first."""
+
+    def __str__(self) -> str:
+        return self.statement
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A feature that counts against the wanted outcome."""
+
+    feature: Hashable
+    value: Any
+    usual: Any
+    """An ordinary value where the outcome is the wanted one, and a better one than the case's."""
+    share: float
+    """Of all that counts against the case."""
+    code: str | None
+    """The policy's reason code for this feature."""
+    changeable: bool
+    """Whether the policy lets it move toward the usual value."""
+    label: str
+    statement: str
 
     def __str__(self) -> str:
         return self.statement
@@ -43,7 +69,22 @@ def is_amount(value: Any) -> bool:
     return isinstance(value, Real | Decimal)
 
 
-Passage: TypeAlias = str | tuple[Change, ...]
+@dataclass(frozen=True)
+class Statements:
+    """A block of "X INSTEAD OF Y" lines."""
+
+    changes: tuple[Change, ...]
+    role: Literal["reason", "advice", "miss"]
+    new_first: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        return [
+            change.advice if self.new_first and change.advice else change.statement for change in self.changes
+        ]
+
+
+Passage: TypeAlias = str | Statements
 
 
 @dataclass(frozen=True)
@@ -59,6 +100,8 @@ class Answer:
     recomputed: tuple[Change, ...] = ()
     """Derived columns that moved with the changes."""
     proven_best: bool = False
+    fragile: bool = False
+    """It reaches the target, but lacks the room or the backing to be relied on."""
 
 
 @dataclass(frozen=True)
@@ -68,19 +111,72 @@ class Voice:
     wording: Wording = field(default_factory=Wording)
     cutoffs: tuple[float, ...] = ()
     classes: tuple[Any, ...] = ()
+    scale: Literal["probability", "score", "label"] = "score"
+    margin: float = 0.0
+    restricted: bool = False
+    """A policy limits the advice."""
+    span: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, goal: Goal, wording: Wording) -> "Voice":
-        return cls(wording, goal.cutoffs, goal.outcome.classes or ())
+    def of(cls, goal: Goal, wording: Wording, restricted: bool = False) -> "Voice":
+        outcome = goal.outcome
+        scale: Literal["probability", "score", "label"] = "probability" if outcome.probabilities else "score"
+        scale = "score" if outcome.classes is None else scale if outcome.graded else "label"
+        return cls(wording, goal.cutoffs, outcome.classes or (), scale, goal.margin, restricted, goal.span)
 
     @property
     def scored_class(self) -> Any:
         """With two classes, the one whose score is shown."""
         return self.classes[1] if len(self.classes) == 2 else None
 
-    def scored(self, outcome: Any, score: float) -> str:
-        text = self.wording.score(score, self.cutoffs)
-        return text if outcome is None else fill(self.wording.scored, outcome=outcome, score=text)
+    def number(self, score: float) -> str:
+        """A score by itself, in enough digits to show which side of a cut-off it is on."""
+        return (self.wording.percent if self.scale == "probability" else self.wording.score)(
+            score, self.cutoffs
+        )
+
+    def scored(self, outcome: Any, score: float, *, with_cutoff: bool = False) -> str:
+        """An outcome with its score, which says what it is the score of."""
+        wording, text = self.wording, self.number(score)
+        if outcome is None:
+            stated = with_cutoff and self.span and wording.offers("aim")
+            return f"{text} ({self._with_margin(self._target())})" if stated else text
+        if self.scale == "label":
+            return fill(wording.category, value=outcome)
+        of = outcome if self.scored_class is None else self.scored_class
+        name = of if isinstance(of, str) and not of.isdigit() else fill(wording.numbered_class, outcome=of)
+        text = fill(
+            wording.probability if self.scale == "probability" else wording.margin_score,
+            percent=text,
+            score=text,
+            outcome=name,
+        )
+        if with_cutoff and self.span and wording.offers("aim"):
+            text = f"{text}; {self._target()}"
+        elif with_cutoff and self.cutoffs and wording.offers("cutoff"):
+            text = fill(wording.cutoff, score=text, cutoff=self._exactly(self.cutoffs[0]))
+        return fill(wording.scored, outcome=outcome, score=self._with_margin(text) if with_cutoff else text)
+
+    def _exactly(self, number: float) -> str:
+        return self.number(number) if self.scale == "probability" else Style("", self.wording).say(number)
+
+    def _target(self) -> str:
+        assert self.span
+        wording, ends = self.wording, [self._exactly(end) for end in self.cutoffs]
+        form = (
+            wording.between if len(ends) > 1 else wording.or_more if self.span[1] == inf else wording.or_less
+        )
+        return fill(wording.aim, range=fill(form, low=ends[0], high=ends[-1], value=ends[0]))
+
+    def _with_margin(self, text: str) -> str:
+        if not (self.margin and self.wording.offers("margin")):
+            return text
+        points = fill(self.wording.points, count=self.wording.marked(f"{100 * self.margin:g}"))
+        return fill(
+            self.wording.margin,
+            score=text,
+            margin=points if self.scale == "probability" else self._exactly(self.margin),
+        )
 
 
 @dataclass(frozen=True)
@@ -94,13 +190,15 @@ class Explanation:
     answers: tuple[Answer, ...] = ()
     """Within the policy, best first."""
     why: Answer | None = None
-    """The answer when anything may vary: on request, and whenever the policy left no answer."""
+    """The counterfactual made of the main reasons; anything may vary. None if they do not suffice."""
     importance: Mapping[Hashable, float] = field(default_factory=dict)
     nearest_miss: Answer | None = None
     obstacles: tuple[str, ...] = ()
     error: str | None = None
     model_rows: int = 0
     """How many rows the model scored for this case."""
+    reasons: tuple[Reason, ...] = ()
+    """Largest first."""
     voice: Voice = field(default_factory=Voice, repr=False, compare=False)
 
     @property
@@ -129,51 +227,121 @@ class Explanation:
         if self.score is None:
             yield fill(wording.error, subject=self.subject, cause=self.error)
             return
-        scored = self.voice.scored(self.outcome, self.score)
-        yield fill(getattr(wording, self.status), subject=self.subject, scored=scored)
-        if self.status == "not_found":
-            yield from self._failure(top)
-            return
-        if self.why and [(c.feature, c.new) for c in self.why.changes] != [
-            (c.feature, c.new) for c in self.changes
-        ]:
-            yield from self._answer(self.why, top)
-            yield wording.action
-        for number, answer in enumerate(self.answers):
-            yield from [wording.alternative] if number else []
-            yield from self._answer(answer, top)
+        words = {
+            "subject": self.subject,
+            "scored": self.voice.scored(self.outcome, self.score, with_cutoff=True),
+        }
+        not_found = fill(wording.not_found, **words)
+        if self.status == "already":
+            yield fill(wording.already, **words)
+        elif self.reasons:
+            yield fill(wording.found, **words)
+            yield from self._reasons(top)
+            yield from (
+                self._advice(top)
+                if self.answers
+                else self._failure(top, wording.no_advice if wording.offers("no_advice") else not_found)
+            )
+        elif not self.answers:
+            yield from self._failure(top, not_found)
+        elif _advises(self.answers[0]):
+            yield fill(wording.plain, **words)
+            yield from self._advice(top)
+        else:
+            yield fill(wording.found, **words)
+            yield from self._advice(top, introduced=True)
 
-    def _failure(self, top: int | None) -> Iterator[Passage]:
+    def _reasons(self, top: int | None) -> Iterator[Passage]:
         wording = self.voice.wording
+        if self.why:
+            yield from self._turning(self.why, "reason", top)
+            named = [change.feature for change in self.why.changes]
+        else:
+            shown = self.reasons[:top]
+            yield Statements(
+                tuple(
+                    Change(r.feature, r.value, r.usual, r.share, r.label, r.statement, reason=r.code)
+                    for r in shown
+                ),
+                "reason",
+            )
+            yield wording.not_enough
+            named = [reason.feature for reason in shown]
+        lesser = [reason for reason in self.reasons if reason.feature not in named]
+        if lesser and wording.offers("lesser"):
+            yield fill(wording.lesser, labels=", ".join(self._coded(r.label, r.code) for r in lesser))
+
+    def _advice(self, top: int | None, *, introduced: bool = False) -> Iterator[Passage]:
+        wording = self.voice.wording
+        for number, answer in enumerate(self.answers):
+            if not number and self.why and _cells(answer) == _cells(self.why):
+                yield from [wording.same] if wording.offers("same") else []
+            elif _advises(answer):
+                opening = (
+                    wording.would_also
+                    if number
+                    else wording.would_within
+                    if self.voice.restricted
+                    else wording.would
+                )
+                yield fill(opening, scored=self.voice.scored(answer.outcome, answer.score))
+                yield from self._turning(answer, "advice", top, new_first=True)
+            else:
+                yield from [wording.alternative] if number else [] if introduced else [wording.action]
+                yield from self._turning(answer, "advice", top)
+            if answer.fragile:
+                yield wording.fragile
+
+    def _failure(self, top: int | None, opening: str) -> Iterator[Passage]:
+        wording = self.voice.wording
+        yield opening
         if (miss := self.nearest_miss) and miss.changes:
             yield fill(wording.nearest_miss, scored=self.voice.scored(miss.outcome, miss.score))
-            yield miss.changes
+            yield Statements(miss.changes, "miss")
         if self.obstacles:
             yield fill(wording.obstacles, obstacles="; ".join(self.obstacles))
-        if self.why:
+        if self.why and not self.reasons:
             yield wording.without_policy
-            yield from self._answer(self.why, top)
+            yield from self._turning(self.why, "reason", top)
 
-    def _answer(self, answer: Answer, top: int | None) -> Iterator[Passage]:
+    def _turning(
+        self, answer: Answer, role: Literal["reason", "advice"], top: int | None, *, new_first: bool = False
+    ) -> Iterator[Passage]:
+        """An answer's statements and, unless the opening has said it, what they lead to."""
         wording, count = self.voice.wording, len(answer.changes)
         shown = answer.changes[:top]
+        words = {
+            "count": count,
+            "hidden": count - len(shown),
+            "scored": self.voice.scored(answer.outcome, answer.score),
+        }
+        yield Statements(shown if len(shown) < count else shown + answer.recomputed, role, new_first)
         if len(shown) < count:
-            yield shown
-            closing = wording.cut
-        else:
-            yield shown + answer.recomputed
-            closing = {1: wording.changed_one, 2: wording.changed_two}.get(count, wording.changed_many)
-        scored = self.voice.scored(answer.outcome, answer.score)
-        yield fill(closing, count=count, hidden=count - len(shown), scored=scored)
+            yield fill(wording.cut, **words)
+        elif not new_first:
+            yield fill(
+                {1: wording.changed_one, 2: wording.changed_two}.get(count, wording.changed_many), **words
+            )
 
-    def _aligned(self, changes: tuple[Change, ...]) -> str:
-        parts = [change.statement.partition(KEYWORD) for change in changes]
+    def _aligned(self, statements: Statements) -> str:
+        parts = [line.partition(KEYWORD) for line in statements.lines]
         width = max((len(before) for before, keyword, _ in parts if keyword), default=0)
         lines = [
             f"{before:<{width}}{keyword}{after}" if keyword else before for before, keyword, after in parts
         ]
-        coded = self.voice.wording.reason
         return "\n".join(
-            "  " + (fill(coded, statement=line, code=change.reason) if change.reason else line)
-            for change, line in zip(changes, lines, strict=True)
+            "  " + self._coded(line, change.reason)
+            for change, line in zip(statements.changes, lines, strict=True)
         )
+
+    def _coded(self, text: str, code: str | None) -> str:
+        return fill(self.voice.wording.reason, statement=text, code=code) if code else text
+
+
+def _advises(answer: Answer) -> bool:
+    return all(change.advice for change in answer.changes)
+
+
+def _cells(answer: Answer) -> dict[Hashable, Any]:
+    """An answer that holds over a range says more than the same values alone."""
+    return {c.feature: c.holds if c.holds and c.holds[0] != c.holds[1] else c.new for c in answer.changes}

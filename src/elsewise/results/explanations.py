@@ -13,6 +13,7 @@ import pandas as pd
 
 from elsewise import store
 from elsewise.results.explanation import Explanation, Voice
+from elsewise.results.flat import case_frame
 from elsewise.results.jsonable import jsonable
 from elsewise.results.summary import Summary, summarise
 
@@ -82,15 +83,8 @@ class Explanations(Sequence[Explanation]):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each case, with its best answer."""
-        columns = ["status", "outcome", "score", "new_outcome", "new_score", "cost", "typicality", "changes"]
-        rows = [(*_figures(case), len(case.changes), case.text()) for case in self.cases]
-        frame = pd.DataFrame(rows, [case.name for case in self.cases], [*columns, "explanation"], object)
-        types: dict[str, Any] = dict.fromkeys(("score", "new_score", "cost", "typicality"), float)
-        # Beside a case without an answer, the class 1 would turn into 1.0.
-        if self.voice.classes and (labels := pd.array(list(self.voice.classes)).dtype).kind in "biuf":
-            types |= {"outcome": labels, "new_outcome": labels}
-        return frame.astype(types).infer_objects()
+        """One row for each case, with its best answer and its reasons."""
+        return case_frame(self.cases, self.voice, with_reasons=bool(self.run.options.get("why")))
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": JSON_FORMAT, **jsonable(self.run), "cases": [case.to_dict() for case in self.cases]}
@@ -129,10 +123,3 @@ def versions() -> dict[str, str]:
     """The releases that an answer can depend on, apart from the model's own library."""
     packages = {name: version(name) for name in ("elsewise", "numpy", "pandas", "scipy", "scikit-learn")}
     return {"python": python_version(), **packages}
-
-
-def _figures(case: Explanation) -> tuple[Any, ...]:
-    if not case.answers:
-        return case.status, case.outcome, case.score, None, None, None, None
-    best = case.answers[0]
-    return case.status, case.outcome, case.score, best.outcome, best.score, best.cost, best.typicality

@@ -41,7 +41,11 @@ class ImageExplanation(Explanation):
         """A class with its own probability, which of two classes is not always the stored one."""
         if self.voice.scored_class in (None, outcome):
             return self.voice.scored(outcome, score)
-        mirrored = replace(self.voice, cutoffs=tuple(1 - cutoff for cutoff in self.voice.cutoffs))
+        mirrored = replace(
+            self.voice,
+            classes=self.voice.classes[::-1],
+            cutoffs=tuple(1 - cutoff for cutoff in self.voice.cutoffs),
+        )
         return mirrored.scored(outcome, 1 - score)
 
     def _hiding(self, top: int | None) -> str:

@@ -1,7 +1,7 @@
 """The words and number formats of a counterfactual. A policy can replace every one of them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from decimal import Decimal
 from math import floor, isfinite, log10
@@ -37,23 +37,42 @@ class Wording(BaseModel):
 
     subject: str = "Row {name}"
     scored: str = '"{outcome}" ({score})'
+    probability: str = "{percent} {outcome}"
+    numbered_class: str = "class {outcome}"
+    margin_score: str = "a score of {score} for {outcome}"
+    cutoff: str = "{score}; the cut-off is {cutoff}"
+    aim: str = "the target is {range}"
+    margin: str = "{score}, with a margin of {margin}"
+    points: str = "{count} points"
+    category: str = '"{value}"'
     found: str = "{subject} is scored {scored} because"
+    plain: str = "{subject} is scored {scored}."
     statement: str = "{label} is {old} INSTEAD OF {new}"
+    advice: str = "{label} were {new} INSTEAD OF {old}"
     or_more: str = "{value} or more"
     or_less: str = "{value} or less"
     between: str = "{low} to {high}"
     missing: str = "missing"
+    code: str = "code {value}"
     reason: str = "{statement} [{code}]"
     recomputed: str = "(so {label} would be {new}, not {old})"
-    changed_one: str = "With that changed it is scored {scored}."
-    changed_two: str = "With both changed it is scored {scored}."
-    changed_many: str = "With all {count} changed it is scored {scored}."
-    cut: str = "More changes are needed ({hidden} not shown). With all {count} it is scored {scored}."
+    changed_one: str = "With that changed it is {scored}."
+    changed_two: str = "With both changed it is {scored}."
+    changed_many: str = "With all {count} changed it is {scored}."
+    cut: str = "More changes are needed ({hidden} not shown). With all {count} it is {scored}."
+    not_enough: str = "Changing these alone is not enough."
+    lesser: str = "Lesser reasons: {labels}."
+    would: str = "It would be {scored} if"
+    would_within: str = "Within the policy, it would be {scored} if"
+    would_also: str = "Or it would be {scored} if"
+    same: str = "The advice is that same change."
+    fragile: str = "This answer is fragile: it has little room, and may not survive a retraining."
     alternative: str = "Or because"
     action: str = "Within the policy, the outcome turns on:"
     without_policy: str = "Without the policy, the outcome turns on:"
     already: str = "{subject} is already scored {scored}."
     not_found: str = "{subject} is scored {scored}. No allowed change was found that reaches the target."
+    no_advice: str = "No allowed change was found that reaches the target."
     nearest_miss: str = "The nearest miss is scored {scored}:"
     obstacles: str = "In the way: {obstacles}."
     frozen: str = "{label} is frozen"
@@ -72,6 +91,29 @@ class Wording(BaseModel):
         for name in self.model_fields_set:
             check_slots(getattr(self, name), _SLOT.findall(Wording.model_fields[name].default))
         return self
+
+    @property
+    def advises(self) -> bool:
+        """Whoever has reworded the statement, and not the advice, gets their statement for both."""
+        return "advice" in self.model_fields_set or "statement" not in self.model_fields_set
+
+    def offers(self, key: str) -> bool:
+        """A sentence in another language is better without a clause than with an English one."""
+        return key in self.model_fields_set or "found" not in self.model_fields_set
+
+    def percent(self, share: float, cutoffs: tuple[float, ...] = ()) -> str:
+        """A probability in few digits. It reads 0%, 100% or like a cut-off only if it is exactly that."""
+        value, marks = round(100 * share, 10), [round(100 * mark, 10) for mark in (0, 1, *cutoffs)]
+        for decimals in range(_MOST_DIGITS):
+            if all(np.sign(round(value, decimals) - mark) == np.sign(value - mark) for mark in marks):
+                break
+            if (
+                decimals == 1
+                and not 0.05 <= value < 99.95
+                and all(not 0 < m < 0.1 and not 99.9 < m < 100 for m in marks)
+            ):
+                return self.marked("<0.1%" if value < 1 else ">99.9%")
+        return self.marked(f"{value:.{decimals}f}%")
 
     def marked(self, number: str) -> str:
         """A number with this language's decimal and thousands marks."""
@@ -129,27 +171,36 @@ class Style:
     grouped: bool = True
     """Whether numbers get a thousands mark. Years do not."""
     terms: tuple[Term, ...] = ()
+    codes: tuple[float, ...] = ()
 
-    def say(self, value: Any, *, extra: int = 0) -> str:
+    def say(self, value: Any, *, extra: int = 0, quoted: bool = False) -> str:
         if value is None:
             return self.wording.missing
         text = self._plain(value, extra)
         if term := self._term(value):
             return fill(term.say, value=text, size=text.replace("-", "", 1))
-        return text
+        if isinstance(value, Real) and value in self.codes:
+            return fill(self.wording.code, value=f"{value:g}")
+        return fill(self.wording.category, value=text) if quoted and isinstance(value, str) else text
 
-    def say_beside(self, value: Any, other: Any) -> str:
+    def say_beside(self, value: Any, other: Any, *, quoted: bool = False) -> str:
         """The value, with as many more decimals as it takes to tell it from the other."""
-        texts = (self.say(value, extra=extra) for extra in range(_MOST_DIGITS))
-        return next((text for text in texts if text != self.say(other)), self.say(value))
+        texts, taken = (
+            (self.say(value, extra=extra, quoted=quoted) for extra in range(_MOST_DIGITS)),
+            self.say(other, quoted=quoted),
+        )
+        return next((text for text in texts if text != taken), taken)
 
-    def say_range(self, new: Any, low: Any, high: Any, open_end: str | None) -> str:
+    def say_range(self, new: Any, low: Any, high: Any, open_end: str | None, *, quoted: bool = False) -> str:
         """The new value with how far it holds. A term speaks for itself."""
         if low == high or self._term(new):
-            return self.say(new)
+            return self.say(new, quoted=quoted)
         if open_end:
-            return fill(getattr(self.wording, open_end), value=self.say(new))
-        return fill(self.wording.between, low=self._plain(low), high=self._plain(high))
+            return fill(getattr(self.wording, open_end), value=self.say(new, quoted=quoted))
+        bare = replace(self, terms=())
+        return fill(
+            self.wording.between, low=bare.say(low, quoted=quoted), high=bare.say(high, quoted=quoted)
+        )
 
     def _term(self, value: Any) -> Term | None:
         return next((term for term in self.terms if term.covers(value)), None)

@@ -11,7 +11,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Outputs
 from elsewise.search.candidates import KEEP, Candidates
 from elsewise.search.exhaustive import exhaust
-from elsewise.search.minimality import minimal, shortened
+from elsewise.search.minimality import bisect, minimal, shortened
 from elsewise.search.operators import Breeder, with_random_moves
 from elsewise.search.population import Population
 from elsewise.search.problem import Budget, Moves, Problem
@@ -65,11 +65,16 @@ class SearchResult:
         return lost
 
 
-def search(problem: Problem, budget: Budget) -> SearchResult:
-    """For each row, the cheapest valid candidate that the budget allows finding, made minimal."""
+def search(problem: Problem, budget: Budget, exact: Bools | None = None) -> SearchResult:
+    """For each row, the cheapest valid candidate that the budget allows finding, made minimal.
+
+    A change of an `exact` feature is bisected until no shorter one is left to try.
+    """
     population, moves = Population(problem), problem.space.moves()
     if len(moves.feature):
         _evolve(population, _screened(problem, moves, budget), budget)
+    if exact is not None and exact.any():
+        bisect(population, exact)
     proven = exhaust(population, budget.exhaust) if budget.exhaust else np.zeros(len(population.rows), bool)
     least = population.members.loss[population.best()]
     answers = minimal(population, _line_points(budget))

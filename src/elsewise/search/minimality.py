@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from elsewise.arrays import Floats, Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.numeric import roundest
 from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.population import Population
@@ -11,6 +11,8 @@ from elsewise.search.population import Population
 _ALL_SUBSETS = 5
 # Only so many of an answer's changes are bisected in one generation, which bounds its children.
 _LINES = 4
+# Each round narrows a threshold about tenfold, and a column has at most a dozen digits.
+_BISECTIONS, _BISECTION_POINTS = 12, 24
 
 
 def shortened(population: Population, answers: Ints, points: int) -> Candidates:
@@ -33,6 +35,17 @@ def shortened(population: Population, answers: Ints, points: int) -> Candidates:
         values = roundest(middle - half, middle + half)
         parts.append(best.altered(Cells(answer[cell], feature[cell], values)))
     return Candidates.joined(parts)
+
+
+def bisect(population: Population, exact: Bools) -> None:
+    """Shorten the answers that change any of those features, until nothing new is left to try."""
+    for _ in range(_BISECTIONS):
+        best, known = population.best(), len(population.members.owner)
+        chosen = best[(~np.isnan(population.members.genes[best]) & exact).any(axis=1)]
+        shorter = population.problem.space.repair(shortened(population, chosen, _BISECTION_POINTS))
+        population.admit(shorter, population.members.loss[best])
+        if len(population.members.owner) == known:
+            return
 
 
 def _falls_short(population: Population, answers: Ints, cells: Cells) -> Floats:

@@ -1,6 +1,6 @@
 """The public face of the table half."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -8,20 +8,23 @@ import pandas as pd
 
 from elsewise import progress
 from elsewise.arrays import Floats
-from elsewise.errors import Argument, ElsewiseError
+from elsewise.errors import Argument, ElsewiseError, check_whole
 from elsewise.frames import Container, one_for_each, to_pandas
 from elsewise.outcome import Goal, Outcome
 from elsewise.readout import OutputChoice
-from elsewise.results.explanation import Explanation
+from elsewise.results.explanation import Explanation, Reason
 from elsewise.results.explanations import Explanations
+from elsewise.results.flat import label_dtype, reason_columns
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Budget
 from elsewise.store import AnyPath, Saved
 from elsewise.tables.counterfactuals.chunk import explain_chunk
 from elsewise.tables.counterfactuals.constraints import Constraints
-from elsewise.tables.counterfactuals.objectives import Similarity, objective_of
-from elsewise.tables.counterfactuals.query import Query
+from elsewise.tables.counterfactuals.objectives import Robust, Similarity, objective_of
+from elsewise.tables.counterfactuals.query import MOST_ANSWERS, Query
+from elsewise.tables.counterfactuals.reasons.baseline import Comparison
 from elsewise.tables.data.decoding import Decoder, written_back
+from elsewise.tables.data.editing import edited
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.fitted import FittedTable, Settings, fit
 from elsewise.tables.models.inputs import columns_of
@@ -61,7 +64,6 @@ class TableExplainer:
             raise ElsewiseError(Argument.given("seed", seed), " must be a whole number, 0 or more.")
         named = None if classes is None else tuple(np.asarray(classes, object).tolist())
         self._fitted = fit(model, data, Settings(policy or Policy(), int(seed), named, threshold, output))
-        self._last: Query | None = None
         # A policy that does not fit the data should fail here, not at the first row.
         Constraints(self.schema, self.policy, self.schema.dtypes)
 
@@ -103,26 +105,30 @@ class TableExplainer:
         threshold: float | None = None,
         margin: float = 0.0,
         count: int = 1,
-        why: bool = False,
+        why: bool = True,
+        compare: Comparison = "all",
+        freeze: Iterable[Hashable] = (),
         effort: str | Budget = "default",
-        objective: str | Similarity = "cost",
+        objective: str | Similarity = "robust",
         names: Iterable[Hashable] | None = None,
         n_jobs: int = 1,
     ) -> Explanations:
-        """For each row, the smallest change that gives the `target`.
+        """For each row, the main reasons for its outcome, and a change that would give the `target`.
 
         `target` is a class, or `(low, high)` for a score; left out, it is any class but the row's own.
-        `threshold` is the probability from which the second of two classes holds, and `margin` asks for
-        room beyond that cut-off. `count` asks for several answers that change different features. `why`
-        adds the answer when anything may vary. `names` are what to call the rows, instead of their index.
+        `threshold` replaces the explainer's cut-off, and `margin` asks for at least that much room beyond it.
+        `count` asks for several answers that change different features, and `freeze` keeps further features
+        as they are. The reasons `compare` a row with "all" reference rows, or with those just past the
+        "cutoff"; `why=False` leaves them out. `objective="cost"` gives the cheapest change, however fragile.
+        `names` are what to call the rows, instead of their index.
         """
+        check_whole(count, 1, MOST_ANSWERS, Argument.given("count", count))
         given, kind = to_pandas(rows, "rows")
         columns, aligned = self._matched(given, kind)
         goal = Goal.of(self._fitted.outcome(threshold, target), target, margin)
-        settings = goal, Budget.of(effort), objective_of(objective), count, why, tuple(aligned.dtypes)
-        query = Query(self._fitted, *settings)
-        # The same query keeps what it worked out, which is most of the time for a single row.
-        self._last = query = self._last if self._last is not None and self._last == query else query
+        frozen = tuple(map(str, [freeze] if isinstance(freeze, str) else freeze))
+        settings = Budget.of(effort), objective_of(objective), count, bool(why), compare, frozen
+        query = self._fitted.remembered(Query, goal, *settings, tuple(aligned.dtypes))
         cases, genes = self._answer(query, aligned, _names(given, names), n_jobs)
         changes = Decoder(self.schema, self._fitted.derived, aligned).changes(
             Candidates(np.arange(len(genes)), genes)
@@ -135,6 +141,34 @@ class TableExplainer:
             labels={feature.name: feature.style.label for feature in self.schema.features},
             distributions=self._fitted.distributions,
         )
+
+    def reasons(
+        self, rows: Any, target: Any = None, *, compare: Comparison = "all"
+    ) -> list[tuple[Reason, ...]]:
+        """Only the principal reasons of each row, which takes a fraction of the time of `explain`."""
+        return self._reasons(self._matched(*to_pandas(rows, "rows"))[1], target, compare)
+
+    def what_if(
+        self, rows: Any, changes: Mapping[Any, Any], target: Any = None, *, why: bool = True
+    ) -> pd.DataFrame:
+        """The `outcome` and `score` of each row with those values set, beside `old_outcome` and `old_score`.
+
+        Any feature may be set, whatever the policy; derived columns follow. With `why`, the columns of the
+        reasons follow too, where there is a `target` or the model has classes.
+        """
+        fitted, before = self._fitted, self._matched(*to_pandas(rows, "rows"))[1]
+        after, outcome = edited(self.schema, fitted.derived, before, changes), fitted.outcome(None, target)
+        frame = pd.DataFrame(index=before.index)
+        for prefix, table in (("", after), ("old_", before)):
+            outputs, errors = fitted.model.call(table, outcome, asked=True)
+            if errors and len(errors) == len(table) and not prefix:
+                raise ElsewiseError(f"With those values, {next(iter(errors.values()))}.")
+            frame[f"{prefix}outcome"] = pd.Series(
+                list(map(outcome.label, outputs.decisions)), dtype=label_dtype(outcome.classes or ())
+            ).array
+            frame[f"{prefix}score"] = outcome.shown(outputs)
+        explained = why and (target is not None or outcome.classes is not None)
+        return frame.assign(**reason_columns(self._reasons(after, target, "all"))) if explained else frame
 
     def rules(
         self,
@@ -226,6 +260,13 @@ class TableExplainer:
         if not rows.columns.equals(self.data.columns):
             rows = rows[columns].set_axis(self.data.columns, axis=1)
         return columns, self.schema.conform(rows)
+
+    def _reasons(self, rows: pd.DataFrame, target: Any, compare: Comparison) -> list[tuple[Reason, ...]]:
+        goal = Goal.of(self._fitted.outcome(None, target), target)
+        query = self._fitted.remembered(
+            Query, goal, Budget(), Robust(), 0, True, compare, (), tuple(rows.dtypes)
+        )
+        return [case.reasons for case in self._answer(query, rows, list(range(len(rows))), 1)[0]]
 
     def _answer(
         self, query: Query, rows: pd.DataFrame, names: list[Hashable], n_jobs: int

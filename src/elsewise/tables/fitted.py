@@ -1,34 +1,40 @@
 """Everything that is learned once from the model and the reference rows."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from elsewise.arrays import Ints
+from elsewise.arrays import Floats, Ints
 from elsewise.errors import ElsewiseError, listed
 from elsewise.frames import to_pandas
 from elsewise.mlflow_models import unpacked
-from elsewise.outcome import Outcome
+from elsewise.outcome import Goal, Outcome
 from elsewise.readout import OutputChoice
 from elsewise.results.explanations import Distribution
 from elsewise.tables.data.derived import Derived, derived_columns
+from elsewise.tables.data.discovery import relations_of
 from elsewise.tables.data.distributions import distribution
 from elsewise.tables.data.neighbours import Neighbours
 from elsewise.tables.data.pairs import Pairs
+from elsewise.tables.data.relations import Relations
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.models.adapters import adapt
 from elsewise.tables.models.fast_path import FastPath, fast_path_through
 from elsewise.tables.models.inputs import encoded_by, model_columns, steps_of
 from elsewise.tables.models.model import Model
 from elsewise.tables.models.probing import probe
+from elsewise.tables.models.trend import Basis, Trend, affordable, basis_for, fit_trends
 from elsewise.tables.policy import Policy
 
 MOST_ROWS = 100_000
 MOST_COLUMNS = 5_000
+# Enough for both ways of a few targets, or for every class of a model with many.
+_REMEMBERED = 64
+_Made = TypeVar("_Made")
 # The sample that shows how the model behaves. A wide table's is smaller, to bound the memory.
 _SCORED_ROWS, _SCORED_CELLS = 5_000, 2_500_000
 
@@ -60,6 +66,8 @@ class FittedTable:
     schema: Schema
     settings: Settings
     derived: tuple[Derived, ...]
+    stated: Relations
+    """The policy's own relations, which every objective keeps."""
     pairs: Pairs | None
     neighbours: Neighbours
     fast_path: FastPath | None
@@ -80,6 +88,32 @@ class FittedTable:
     def outcome(self, threshold: float | None = None, target: Any = (None, None)) -> Outcome:
         """How the model is read, at the explainer's cut-off unless another is given."""
         return self.model.outcome(self.settings.threshold if threshold is None else threshold, target)
+
+    def scored_sample(self, goal: Goal, side: int) -> tuple[Floats, Floats]:
+        """The positions of the sample rows that have a score, and their slack."""
+        outputs = self.model.sample_outputs(goal.outcome)
+        slack = goal.slack(np.full(len(outputs.scores), side), outputs)
+        return self.neighbours.sample[~outputs.failed], slack[~outputs.failed]
+
+    def trends(self, sample: Floats, targets: Sequence[Floats]) -> list[Trend]:
+        return fit_trends(affordable(self._basis, sample, targets[0]), sample, targets)
+
+    def remembered(self, make: Callable[..., _Made], *arguments: Hashable) -> _Made:
+        """`make(self, *arguments)`, which is kept for the last few questions."""
+        memory, key = self._memory, (make, *arguments)
+        if (made := memory.get(key)) is None:
+            made = memory[key] = make(self, *arguments)
+            for old in list(memory)[:-_REMEMBERED]:
+                memory.pop(old, None)
+        return cast(_Made, made)
+
+    @cached_property
+    def _memory(self) -> dict[Hashable, Any]:
+        return {}
+
+    @cached_property
+    def _basis(self) -> Basis:
+        return basis_for(self.schema.searched, self.neighbours.sample)
 
     @cached_property
     def distributions(self) -> dict[Hashable, Distribution]:
@@ -112,11 +146,13 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
     if not schema.searched:
         raise ElsewiseError(f"None of the columns {listed(columns)} holds numbers or categories to change.")
     derived = derived_columns(data.head(_SCORED_ROWS), policy)
-    sample = data.take(_drawn(len(data), min(_SCORED_ROWS, _SCORED_CELLS // len(columns)), seed))
+    # The seed is the search's: the reasons must not depend on it.
+    sample = data.take(_drawn(len(data), min(_SCORED_ROWS, _SCORED_CELLS // len(columns)), 0))
     scored = probe(adapter, container, schema, sample, settings.classes, settings.output)
     # A cut-off that does not suit the model should fail here, not at the first row.
     scored.outcome(settings.threshold)
     positions = schema.positions(data)
+    stated, relations = relations_of(schema.searched, positions, policy)
     direct = (
         scored.adapter.halves if scored.follows_scores and not (derived or policy.allow_missing) else None
     )
@@ -127,7 +163,8 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
         kept=kept,
         row_count=len(given),
         index=given.index if container.library == "pandas" else None,
-        schema=schema,
+        schema=replace(schema, relations=relations),
+        stated=stated,
         settings=settings,
         derived=derived,
         pairs=Pairs(schema.searched, positions) if policy.plausible else None,

@@ -41,6 +41,7 @@ Name: TypeAlias = Annotated[
 Names: TypeAlias = Annotated[tuple[Name, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Value: TypeAlias = Annotated[Any, AfterValidator(_within_reach)]
 Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False), AfterValidator(_within_reach)]
+Percentage: TypeAlias = Annotated[str, Field(pattern=r"^\d{1,6}(\.\d+)? ?%$")]
 Operation: TypeAlias = Literal["sum", "difference", "product", "ratio", "mean", "min", "max"]
 Formula: TypeAlias = Annotated[dict[Operation, Names], Field(min_length=1, max_length=1)]
 Phrases: TypeAlias = Annotated[
@@ -61,6 +62,22 @@ class Link(BaseModel):
     """At least this much; one step if left out."""
 
 
+class Related(BaseModel):
+    """`column` is never above another column, or stays in the range that goes with another's category."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    column: Name
+    at_most: Name | None = None
+    within: Name | None = None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.at_most is None) == (self.within is None):
+            raise ValueError(f"the relation of {self.column!r} needs either at_most or within.")
+        return self
+
+
 class Policy(BaseModel):
     """Limits and words for counterfactuals. A TOML file has the same keys."""
 
@@ -72,9 +89,13 @@ class Policy(BaseModel):
     ranges: dict[Name, tuple[Value, Value]] = {}
     allowed: dict[Name, tuple[Value, ...]] = {}
     max_changes: Annotated[int, Field(ge=1)] | None = None
+    max_moves: dict[Name, Positive | Percentage] = {}
     links: tuple[Link, ...] = ()
+    relations: tuple[Related, ...] = ()
+    unrelated: tuple[Annotated[Names, Field(min_length=1)], ...] = ()
     free: Names = ()
     allow_missing: Names = ()
+    allow_filling: Names = ()
     plausible: bool = True
 
     change_penalty: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.05
@@ -132,15 +153,34 @@ class Policy(BaseModel):
 
     def unrestricted(self) -> "Policy":
         """The same columns and words, with everything free to vary."""
-        limits = "freeze", "increase", "decrease", "ranges", "allowed", "max_changes", "links", "weights"
+        limits = (
+            "freeze",
+            "increase",
+            "decrease",
+            "ranges",
+            "allowed",
+            "max_changes",
+            "max_moves",
+            "allow_filling",
+            "links",
+            "weights",
+        )
         return self.model_copy(update={name: Policy.model_fields[name].default for name in limits})
 
     def mentions(self) -> Iterator[tuple[str, str]]:
         """Each column that the policy names, with the setting that names it."""
         for setting, value in self:
-            if isinstance(value, tuple | dict) and setting not in ("links", "one_hot"):
+            if isinstance(value, tuple | dict) and setting not in (
+                "links",
+                "relations",
+                "unrelated",
+                "one_hot",
+            ):
                 yield from ((setting, name) for name in value if (setting, name) != ("special", EVERY_COLUMN))
         yield from (("links", name) for link in self.links for name in (link.when, link.then))
+        for each in self.relations:
+            yield from (("relations", name) for name in (each.column, each.at_most or each.within or ""))
+        yield from (("unrelated", name) for names in self.unrelated for name in names)
         yield from (("one_hot", name) for names in self.one_hot.values() for name in names)
         for formula in self.derived.values():
             if not callable(formula):
@@ -165,7 +205,8 @@ def _first_fault(error: ValidationError) -> str:
     if fault["type"] == "extra_forbidden":
         owner: type[BaseModel] = Policy
         if len(place) > 1:
-            owner = Link if place[0] == "links" else Term if place[0] == "terms" else Wording
+            owners: dict[str, type[BaseModel]] = {"links": Link, "terms": Term, "relations": Related}
+            owner = owners.get(place[0], Wording)
         return f"The policy has no option {place[-1]!r}. {suggest(place[-1], owner.model_fields)}"
     if fault["type"] == "value_error":
         return f"In the policy, {fault['ctx']['error']}"

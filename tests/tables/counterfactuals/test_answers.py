@@ -39,7 +39,9 @@ def test_thorough_matches_brute_force(seed, penalty):
     data, model = rugged(seed, (3, 4, 5, 6, 4))
     policy = ew.Policy(change_penalty=penalty, max_changes=3, increase=[4])
     rows = data[model(data) < 0].sample(6, random_state=seed)
-    result = ew.TableExplainer(model, data, policy=policy).explain(rows, (0, None), effort="thorough")
+    result = ew.TableExplainer(model, data, policy=policy).explain(
+        rows, (0, None), effort="thorough", objective="cost", why=False
+    )
     for case, (_, row) in zip(result, rows.iterrows(), strict=True):
         changes = (data != row).sum(axis=1)
         allowed = (model(data) >= 0) & (changes <= 3) & (data[4] >= row[4])
@@ -94,7 +96,7 @@ def test_an_answer_with_many_changes_is_minimal():
 def test_or_more_is_said_only_where_it_is_so(wanted, statement):
     data = pd.DataFrame({"x": range(100)})
     result = ew.TableExplainer(lambda rows: wanted(rows["x"]) * 1.0, data).explain(
-        {"x": 20}, HIGH, effort="thorough"
+        {"x": 20}, HIGH, effort="thorough", objective="cost", why=False
     )
     assert str(result[0].changes[0]) == f"x is 20 INSTEAD OF {statement}"
 
@@ -103,7 +105,7 @@ def test_a_range_ends_where_the_policy_does():
     data, policy = pd.DataFrame({"x": range(100)}), ew.Policy(ranges={"x": (0, 60)})
     change = (
         ew.TableExplainer(lambda rows: rows["x"], data, policy=policy)
-        .explain({"x": 20}, (40, None))[0]
+        .explain({"x": 20}, (40, None), objective="cost", why=False)[0]
         .changes[0]
     )
     assert (change.holds, change.open_end) == ((40, 60), None)
@@ -167,7 +169,7 @@ def test_typicality_tells_a_common_answer_from_an_odd_one():
 
 def test_several_answers_change_different_features(data, score):
     row = {"income": 50_000, "debt": 20.0, "age": 30, "home": "rent", "region": "north"}
-    case = ew.TableExplainer(score, data).explain(row, HIGH, count=5)[0]
+    case = ew.TableExplainer(score, data).explain(row, HIGH, count=5, objective="cost", why=False)[0]
     assert [[change.feature for change in answer.changes] for answer in case.answers] == [
         ["income"],
         ["debt"],
@@ -223,7 +225,9 @@ def test_a_chunk_of_rows_takes_seven_model_calls(data, score):
     calls = []
     table = ew.TableExplainer(lambda rows: calls.append(len(rows)) or score(rows), data)
     calls.clear()
-    result = table.explain(data[score(data).clip(0.05, 0.95) == score(data)].head(200))
+    result = table.explain(
+        data[score(data).clip(0.05, 0.95) == score(data)].head(200), objective="cost", why=False
+    )
     assert len(calls) <= 7
     assert sum(calls) == sum(case.model_rows for case in result)
 

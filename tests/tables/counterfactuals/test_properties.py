@@ -51,19 +51,22 @@ def problems(draw):
     return data, ew.Policy(**policy, **limits)
 
 
-@given(problems())
-def test_every_answer_keeps_its_promises(problem):
+@given(problems(), st.sampled_from(["robust", "cost"]))
+def test_every_answer_keeps_its_promises(problem, objective):
     data, policy = problem
     # A table with no value but a special code is rightly refused.
     assume(data.nunique().max() > 1)
     model, rows = model_for(data), data.head(5)
     bar = np.quantile(model(data), 0.8)
     table = ew.TableExplainer(model, data, policy=policy)
-    result = table.explain(rows, (bar, None))
+    result = table.explain(rows, (bar, None), objective=objective)
     assert result.counterfactuals.dtypes.equals(rows.dtypes)
     with TemporaryDirectory() as folder:
         table.save(folder)
-        assert ew.load(folder, model=model).explain(rows.tail(1), (bar, None))[0] == result[-1]
+        assert (
+            ew.load(folder, model=model).explain(rows.tail(1), (bar, None), objective=objective)[0]
+            == result[-1]
+        )
     for place, case in enumerate(result):
         row, answer = rows.iloc[[place]], result.counterfactuals.iloc[[place]]
         changed = [name for name in rows if not answer[name].equals(row[name])]
@@ -77,7 +80,8 @@ def test_every_answer_keeps_its_promises(problem):
                 assert float(change.new) == as_numbers(answer[change.feature])[0]
         for name in changed:
             undone = answer.assign(**{name: row[name]})
-            assert model(undone)[0] < bar or not keeps_links(policy, row, undone)
+            # Robust advice may need a change for its room, or for a relation.
+            assert objective == "robust" or model(undone)[0] < bar or not keeps_links(policy, row, undone)
             check_limits(policy, data[name], row[name], answer[name])
 
 

@@ -155,7 +155,7 @@ class TestMissing:
             table = ew.TableExplainer(
                 lambda rows: rows["x"].notna() * 1.0, self.data, policy=ew.Policy(**policy)
             )
-            return table.explain(self.data.head(1), HIGH)[0]
+            return table.explain(self.data.head(1), HIGH, objective="cost", why=False)[0]
 
         assert explain().answers[0].cost == 1
         assert str(explain().changes[0]).startswith("x is missing INSTEAD OF")
@@ -314,7 +314,9 @@ class TestShapeOfRows:
 
 def test_a_row_outside_the_data_is_explained_as_it_is(data, score):
     row = {"income": 20_000, "debt": 15.55, "age": 120, "home": "rent", "region": "abroad"}
-    result = ew.TableExplainer(score, data, policy=ew.Policy(freeze=["debt"])).explain(row, HIGH)
+    result = ew.TableExplainer(score, data, policy=ew.Policy(freeze=["debt"])).explain(
+        row, HIGH, objective="cost", why=False
+    )
     assert result[0].score == score(pd.DataFrame([row]))[0]
     assert result.counterfactuals.iloc[0].to_dict() == row | {"income": 65_000}
 
@@ -335,7 +337,9 @@ def test_a_wide_table_gets_a_close_look_only_at_the_columns_that_matter():
     def score(rows):
         return rows["c70"].map(ord) + rows["c140"].map(ord) - 2 * ord("a")
 
-    case = ew.TableExplainer(score, data).explain(data[score(data) < 8].head(1), (38, None))[0]
+    case = ew.TableExplainer(score, data).explain(
+        data[score(data) < 8].head(1), (38, None), objective="cost", why=False
+    )[0]
     assert {(change.feature, change.new) for change in case.changes} == {("c70", "t"), ("c140", "t")}
     assert case.model_rows < 2000
 

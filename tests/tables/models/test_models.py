@@ -143,7 +143,7 @@ def test_many_string_classes_with_a_target_for_each_row(data):
 def test_a_cut_off_is_honoured_exactly():
     data = pd.DataFrame({"x": range(100)})
     table = ew.TableExplainer(lambda rows: rows["x"] / 1000, data, classes=["legit", "fraud"])
-    result = table.explain(data.iloc[[3, 20, 70]], threshold=0.02)
+    result = table.explain(data.iloc[[3, 20, 70]], threshold=0.02, objective="cost", why=False)
     assert [case.outcome for case in result] == ["legit", "fraud", "fraud"]
     assert result.counterfactuals["x"].tolist() == [20, 19, 19]
 
@@ -158,7 +158,7 @@ def test_an_estimator_with_its_own_cut_off(data, labels):
 
     wrapped = FixedThresholdClassifier(pipeline(LogisticRegression()), threshold=0.1).fit(data, labels)
     for model in Strict(), wrapped:
-        found = answers(model, data, "grant")
+        found = answers(model, data, "grant", objective="cost", why=False)
         assert (model.predict(found) == "grant").all()
         assert model.predict_proba(found)[:, 1].max() > 0.09
 
@@ -241,7 +241,10 @@ def test_a_score_that_varies_with_the_batch_leaves_no_answer_on_the_edge():
     def model(rows):
         return rows["x"] / 100 + (1e-13 if len(rows) > 1 else -1e-13)
 
-    assert answers(model, data, 1, data.head(3), threshold=0.5)["x"].tolist() == [51] * 3
+    assert (
+        answers(model, data, 1, data.head(3), threshold=0.5, objective="cost", why=False)["x"].tolist()
+        == [51] * 3
+    )
 
 
 @pytest.mark.parametrize(

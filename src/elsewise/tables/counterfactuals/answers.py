@@ -1,17 +1,16 @@
 """What a search found, as answers with their ranges, importances and typicality."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elsewise.arrays import Bools, Floats
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Outputs
 from elsewise.results.explanation import Answer, Change
-from elsewise.search.candidates import Candidates
 from elsewise.search.engine import SearchResult
 from elsewise.tables.counterfactuals.fitness import Fitness
-from elsewise.tables.counterfactuals.objectives import Distance, LeastCost
-from elsewise.tables.counterfactuals.ranges import reach
+from elsewise.tables.counterfactuals.objectives import Distance, LeastCost, Robust
+from elsewise.tables.counterfactuals.ranges import reach, together
 from elsewise.tables.counterfactuals.statements import Describer
 
 
@@ -24,58 +23,85 @@ class RowResult:
     genes: Floats
     importance: Floats
     outputs: Outputs
+    is_sliver: bool = False
+    """The outcome is lost again a little further on."""
+
+    def as_fragile(self) -> "RowResult":
+        return replace(self, answer=replace(self.answer, fragile=True))
 
 
-def row_results(found: SearchResult, fitness: Fitness, describer: Describer) -> list[RowResult]:
-    space, answers, outcome = fitness.space, found.candidates, fitness.goal.outcome
-    importance = fitness.objective.importance(found.population, found.member, space)
-    fields = zip(
-        _changes(found, fitness, describer, importance),
-        map(outcome.label, found.outputs.decisions.tolist()),
-        outcome.shown(found.outputs).tolist(),
-        Distance(space).plain(answers).tolist(),
-        fitness.fitted.neighbours.typicality(space.applied(answers)).tolist(),
-        _recomputed(answers.owned_by(fitness.rows), fitness, describer),
-        (found.proven & found.valid & _is_provable(fitness)).tolist(),
-        strict=True,
-    )
-    outputs = found.outputs
-    described = [Answer(*values) for values in fields]
-    return list(
-        map(
-            RowResult,
-            described,
-            found.valid.tolist(),
-            answers.genes,
-            importance,
-            [outputs[[at]] for at in range(len(answers))],
-        )
-    )
-
-
-def _is_provable(fitness: Fitness) -> Bools:
-    """The proof needs a cost that every further change raises, and a sure score for all that is cheaper."""
-    sure = isinstance(fitness.objective, LeastCost) and not fitness.fitted.model.is_random
-    return np.asarray(sure & ~np.isin(fitness.rows, list(fitness.scorer.failures)))
-
-
-def _changes(
-    found: SearchResult, fitness: Fitness, describer: Describer, importance: Floats
-) -> list[tuple[Change, ...]]:
-    """Most important first and, among equals, the change whose undoing loses most."""
-    answers = found.candidates
-    furthest = np.full(answers.genes.shape, np.nan)
-    furthest[found.valid] = reach(fitness, answers[found.valid])
+def row_results(
+    found: SearchResult, fitness: Fitness, describer: Describer, importance: Floats | None
+) -> list[RowResult]:
+    """The changes come most important first and, among equals, the one whose undoing loses most."""
+    answers, valid = found.candidates, found.valid
+    if importance is None:
+        importance = fitness.objective.importance(found.population, found.member, fitness.space)
+    furthest, slivers = np.full(answers.genes.shape, np.nan), np.zeros(len(answers), bool)
+    furthest[valid], slivers[valid] = reach(fitness, answers[valid])
+    if isinstance(fitness.objective, Robust):
+        furthest[valid] = together(fitness, answers[valid], furthest[valid])
     at = answers.cells.candidate, answers.cells.feature
     order = np.lexsort((-found.reliance()[at], -importance[at].round(9), at[0]))
     changes: list[list[Change]] = [[] for _ in fitness.rows]
     for cell in zip(at[0][order].tolist(), at[1][order].tolist(), strict=True):
         figures = (float(table[cell]) for table in (answers.genes, furthest, importance))
         changes[cell[0]].append(describer.change(fitness.rows[cell[0]], cell[1], *figures))
-    return list(map(tuple, changes))
+    typicality = fitness.fitted.neighbours.typicality(fitness.space.applied(answers)).tolist()
+    proven = (found.proven & valid & _is_provable(fitness)).tolist()
+    return [
+        replace(
+            result,
+            answer=replace(result.answer, typicality=typicality[at], proven_best=proven[at]),
+            is_sliver=bool(slivers[at]),
+        )
+        for at, result in enumerate(_results(found, fitness, describer, changes, importance))
+    ]
 
 
-def _recomputed(answers: Candidates, fitness: Fitness, describer: Describer) -> list[tuple[Change, ...]]:
-    if not fitness.fitted.derived:
-        return [()] * len(answers)
-    return describer.recomputed(answers.owner.tolist(), fitness.scorer.decoder.frame(answers)[0])
+def why_results(
+    found: SearchResult, fitness: Fitness, describer: Describer, ranked: Ints, shares: Floats
+) -> list[RowResult]:
+    """The reasons come in their order, and then whatever had to move with them."""
+    changes = []
+    for row, genes, order, share in zip(
+        fitness.rows, found.candidates.genes, ranked.tolist(), shares, strict=True
+    ):
+        changed = np.flatnonzero(~np.isnan(genes)).tolist()
+        changed.sort(key=lambda gene: order.index(gene) if gene in order else len(order))
+        changes.append(
+            [describer.contrast(row, gene, float(genes[gene]), float(share[gene])) for gene in changed]
+        )
+    return _results(found, fitness, describer, changes, shares)
+
+
+def _results(
+    found: SearchResult,
+    fitness: Fitness,
+    describer: Describer,
+    changes: list[list[Change]],
+    importance: Floats,
+) -> list[RowResult]:
+    answers, outputs, outcome = found.candidates, found.outputs, fitness.goal.outcome
+    recomputed: list[tuple[Change, ...]] = [()] * len(answers)
+    if fitness.fitted.derived:
+        frame = fitness.scorer.decoder.frame(answers.owned_by(fitness.rows))[0]
+        recomputed = describer.recomputed(fitness.rows.tolist(), frame)
+    labels, scores = map(outcome.label, outputs.decisions.tolist()), outcome.shown(outputs).tolist()
+    costs, valid = Distance(fitness.space).plain(answers).tolist(), found.valid.tolist()
+    return [
+        RowResult(
+            Answer(tuple(changes[at]), label, scores[at], costs[at], recomputed=recomputed[at]),
+            valid[at],
+            answers.genes[at],
+            importance[at],
+            outputs[at : at + 1],
+        )
+        for at, label in enumerate(labels)
+    ]
+
+
+def _is_provable(fitness: Fitness) -> Bools:
+    """The proof needs a cost that every further change raises, and a sure score for all that is cheaper."""
+    sure = type(fitness.objective) is LeastCost and not fitness.fitted.model.is_random
+    return np.asarray(sure & ~np.isin(fitness.rows, list(fitness.scorer.failures)))

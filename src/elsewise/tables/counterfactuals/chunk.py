@@ -6,17 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from elsewise.arrays import Bools, Floats, Ints
+from elsewise.arrays import Floats, Ints
 from elsewise.outcome import Outputs
-from elsewise.results.explanation import Explanation
+from elsewise.results.explanation import Explanation, Reason
 from elsewise.search.candidates import KEEP, Candidates
-from elsewise.search.engine import search
-from elsewise.search.problem import Evaluations, Problem
-from elsewise.search.randomness import RandomStreams
-from elsewise.tables.counterfactuals.answers import RowResult, row_results
-from elsewise.tables.counterfactuals.fitness import Fitness, Scorer
-from elsewise.tables.counterfactuals.query import Query, Scope
-from elsewise.tables.counterfactuals.space import TableSpace
+from elsewise.tables.counterfactuals.advice import Adviser
+from elsewise.tables.counterfactuals.answers import RowResult, why_results
+from elsewise.tables.counterfactuals.fitness import Scorer
+from elsewise.tables.counterfactuals.objectives import Robust, Similarity
+from elsewise.tables.counterfactuals.query import Query
+from elsewise.tables.counterfactuals.reasons.why import fewest_reasons, rank_reasons
 from elsewise.tables.counterfactuals.statements import Describer, obstacles
 
 
@@ -24,131 +23,138 @@ def explain_chunk(
     query: Query, rows: pd.DataFrame, names: Sequence[Hashable]
 ) -> tuple[list[Explanation], Floats]:
     """The explanations, and the genes of each row's best answer."""
-    cases, genes, wrong = _Chunk(query, rows, exact=False).explain(names)
-    if len(wrong):
-        again, genes[wrong], _ = _Chunk(query, rows.iloc[wrong], exact=True).explain(
-            [names[at] for at in wrong]
-        )
-        for at, case in zip(wrong, again, strict=True):
+    chunk = _Chunk(query, rows, exact=False)
+    cases, genes = chunk.cases(names), chunk.genes()
+    if len(wrong := chunk.contradicted()):
+        chunk = _Chunk(query, rows.iloc[wrong], exact=True)
+        genes[wrong] = chunk.genes()
+        for at, case in zip(wrong, chunk.cases([names[at] for at in wrong]), strict=True):
             cases[at] = case
     return cases, genes
 
 
 class _Chunk:
     def __init__(self, query: Query, rows: pd.DataFrame, *, exact: bool) -> None:
-        self.query, self.rows = query, rows
-        self.fitted, self.goal = query.fitted, query.goal
-        schema = self.fitted.schema
-        self.own = schema.positions(rows)
-        self.scorer = Scorer(self.fitted, self.goal.outcome, rows, self.own, exact=exact)
+        self.query, self.goal, fitted = query, query.goal, query.fitted
+        self.own = fitted.schema.positions(rows)
+        self.scorer = Scorer(fitted, self.goal.outcome, rows, self.own, exact=exact)
         self.outputs = self.scorer.unchanged()
-        self.side = self.goal.side(self.outputs)
-        self.describer = Describer(schema, self.fitted.policy, rows, self.own)
+        side, describer = (
+            self.goal.side(self.outputs),
+            Describer(fitted.schema, fitted.policy, rows, self.own),
+        )
+        self.importance = np.zeros(self.own.shape)
+        by_reasons = self.importance if query.why and not isinstance(query.objective, Similarity) else None
+        self.adviser = Adviser(query, self.scorer, describer, self.own, side, self.outputs, by_reasons)
+        self.reasons: dict[int, tuple[Reason, ...]] = {}
+        self.whys: dict[int, RowResult] = {}
+        self.unrestricted: dict[int, RowResult] = {}
+        self.results: dict[int, list[RowResult]] = {}
+        self.pending = ~self.outputs.failed & ~self.goal.met(side, self.outputs)
+        # A trend and a comparison group belong to one side of the goal.
+        groups = side * (query.why or isinstance(query.objective, Robust))
+        for group in np.unique(groups[self.pending]):
+            some = np.flatnonzero(self.pending & (groups == group))
+            if query.why:
+                self._find_reasons(some)
+            if query.count:
+                self._find_advice(some)
 
-    def explain(self, names: Sequence[Hashable]) -> tuple[list[Explanation], Floats, Ints]:
-        query = self.query
-        pending = np.flatnonzero(~self.outputs.failed & ~self.goal.met(self.side, self.outputs))
-        first = self._ask(query.action, pending)
-        whys = self._whys(first)
-        first |= self._overlooked(first, whys)
-        results = self._with_alternatives(first)
-        genes = np.full(self.own.shape, KEEP)
-        for row, (best, *_) in results.items():
-            genes[row] = best.genes if best.valid else KEEP
+    def cases(self, names: Sequence[Hashable]) -> list[Explanation]:
         scores = self.goal.outcome.shown(self.outputs).tolist()
-        cases = [
-            self._case(row, name, scores[row], results.get(row), whys.get(row))
-            for row, name in enumerate(names)
-        ]
-        shown = [*((row, each) for row in results for each in results[row]), *whys.items()]
-        return cases, genes, self._contradicted(shown)
+        return [self._case(row, name, scores[row]) for row, name in enumerate(names)]
 
-    def _contradicted(self, shown: list[tuple[int, RowResult]]) -> Ints:
+    def genes(self) -> Floats:
+        genes = np.full(self.own.shape, KEEP)
+        for row, (best, *_) in self.results.items():
+            genes[row] = best.genes if best.valid else KEEP
+        return genes
+
+    def contradicted(self) -> Ints:
+        """The rows that show anything which the model's own call does not bear out."""
+        shown = [*((row, each) for row in self.results for each in self.results[row]), *self.whys.items()]
         owner = np.array([*range(len(self.own)), *(row for row, _ in shown)])
         genes = np.vstack([np.full(self.own.shape, KEEP), *(result.genes for _, result in shown)])
         parts = [self.outputs, *(result.outputs for _, result in shown)]
         outputs = Outputs(np.vstack([p.scores for p in parts]), np.hstack([p.decisions for p in parts]))
         return self.scorer.contradicted(Candidates(owner, genes)[~outputs.failed], outputs[~outputs.failed])
 
-    def _whys(self, first: dict[int, RowResult]) -> dict[int, RowResult]:
-        """The answers when anything may vary, which also show what stands in a failed row's way."""
-        query = self.query
-        rows = [row for row, result in first.items() if query.why or not result.valid]
-        if not query.restricted:
-            return {row: first[row] for row in rows}
-        return self._ask(query.anything, np.array(rows, int)) if rows else {}
-
-    def _overlooked(self, first: dict[int, RowResult], whys: dict[int, RowResult]) -> dict[int, RowResult]:
-        """Search again from a free answer that turns out to obey the policy."""
-        rows = [
-            row
-            for row, why in whys.items()
-            if why.valid and not (first[row].valid or self._obstacles(row, why))
-        ]
-        return self._ask(
-            self.query.action, np.array(rows, int), hint=np.array([whys[row].genes for row in rows])
+    def _find_reasons(self, rows: Ints) -> None:
+        query, adviser, side = self.query, self.adviser, int(self.adviser.side[rows[0]])
+        fitness = adviser.fitness(
+            replace(adviser.space(query.anything, rows), relations=query.fitted.schema.relations), rows
         )
+        own = fitness.own(self.outputs[rows])
+        ranking = rank_reasons(query.baseline(side), query.robustness(side), fitness, own)
+        self.importance[rows] = ranking.shares
+        reasons = adviser.describer.reasons(
+            rows, ranking.genes, ranking.usual[..., 0], ranking.shares, adviser.space(query.action, rows)
+        )
+        self.reasons |= zip(rows.tolist(), reasons, strict=True)
+        if not query.count:
+            return
+        found = fewest_reasons(ranking, fitness, own, adviser.random(fitness.space))
+        whys = why_results(found, fitness, adviser.describer, ranking.genes, ranking.shares)
+        self.whys |= {row: why for row, why in zip(rows.tolist(), whys, strict=True) if why.valid}
+
+    def _find_advice(self, rows: Ints) -> None:
+        query, ask = self.query, self.adviser.ask
+        first = ask(query.action, rows)
+        blocked = np.array([row for row, result in first.items() if not result.valid], int)
+        # The answer when anything may vary shows what stands in a row's way.
+        free = ask(query.anything, blocked) if query.restricted else {}
+        # Where it turns out to obey the policy, the search goes on from there.
+        overlooked = [row for row in free if free[row].valid and not self._obstacles(row, free[row])]
+        first |= ask(
+            query.action, np.array(overlooked, int), hint=np.array([free[row].genes for row in overlooked])
+        )
+        self.unrestricted |= free
+        if not query.why:
+            self.whys |= {row: free[row] for row in free if free[row].valid and not first[row].valid}
+        self.results |= self._with_alternatives(first)
 
     def _with_alternatives(self, first: dict[int, RowResult]) -> dict[int, list[RowResult]]:
         results, latest = {row: [result] for row, result in first.items()}, first
         for _ in range(self.query.count - 1):
             rows = [row for row, result in latest.items() if result.valid]
             taken = np.array([[~np.isnan(result.genes) for result in results[row]] for row in rows])
-            latest = self._ask(self.query.action, np.array(rows, int), taken=taken)
+            latest = self.adviser.ask(self.query.action, np.array(rows, int), taken=taken)
             for row, result in latest.items():
                 results[row] += [result] if result.valid else []
         # The first stays first, so that asking for more never changes the best answer.
         return {
-            row: [best, *sorted(rest, key=lambda r: r.answer.cost)] for row, (best, *rest) in results.items()
+            row: [best, *sorted(rest, key=lambda each: (each.answer.fragile, each.answer.cost))]
+            for row, (best, *rest) in results.items()
         }
 
-    def _space(
-        self, scope: Scope, rows: Ints, taken: Bools | None = None, hint: Floats | None = None
-    ) -> TableSpace:
-        taken = np.zeros((len(rows), 0, self.own.shape[1]), bool) if taken is None else taken
-        pairs, scan = self.fitted.pairs, self.query.budget.scan
-        return TableSpace(
-            scope.constraints, scope.proposals, pairs, self.own[rows], self.side[rows], scan, taken, hint
-        )
+    def _obstacles(self, row: int, free: RowResult | None) -> tuple[str, ...]:
+        if not (free and free.valid):
+            return (self.query.fitted.policy.wording.data_range,)
+        return tuple(obstacles(self.adviser.space(self.query.action, np.array([row])), 0, free.genes))
 
-    def _ask(
-        self, scope: Scope, rows: Ints, taken: Bools | None = None, hint: Floats | None = None
-    ) -> dict[int, RowResult]:
-        if not len(rows):
-            return {}
-        space, objective = self._space(scope, rows, taken, hint), self.query.objective
-        fitness = Fitness(self.fitted, self.goal, objective, space, self.scorer, rows)
-        own = Evaluations.of(self.goal, space.side, self.outputs[rows])
-        # Identifiers and other locked columns have no say, so that equal cases get equal answers.
-        unlocked = [not feature.locked for feature in self.fitted.schema.searched]
-        random = RandomStreams.for_rows(self.fitted.seed, space.own[:, unlocked])
-        found = search(Problem(space, objective.cost(space), fitness, own, random), self.query.budget)
-        return dict(zip(rows.tolist(), row_results(found, fitness, self.describer), strict=True))
-
-    def _obstacles(self, row: int, why: RowResult) -> tuple[str, ...]:
-        if not why.valid:
-            return (self.fitted.policy.wording.data_range,)
-        return tuple(obstacles(self._space(self.query.action, np.array([row])), 0, why.genes))
-
-    def _case(
-        self, row: int, name: Hashable, score: float, results: list[RowResult] | None, why: RowResult | None
-    ) -> Explanation:
-        voice, schema = self.query.voice, self.fitted.schema
-        failure = self.scorer.failures.get(row)
+    def _case(self, row: int, name: Hashable, score: float) -> Explanation:
+        voice, results, failure = self.query.voice, self.results.get(row), self.scorer.failures.get(row)
         if np.isnan(score) or (failure and results and not results[0].valid):
             return Explanation(name, "error", error=failure, voice=voice)
         outcome = self.goal.outcome.label(self.outputs.decisions[row])
         case = Explanation(
             name, "already", outcome, score, model_rows=int(self.scorer.spent[row]), voice=voice
         )
-        if results is None:
+        if not self.pending[row]:
             return case
-        best = results[0]
         case = replace(
-            case, why=why.answer if why and why.valid else None, importance=schema.by_name(best.importance)
+            case,
+            status="not_found",
+            reasons=self.reasons.get(row, ()),
+            why=self.whys[row].answer if row in self.whys else None,
+            importance=self.query.fitted.schema.by_name(
+                results[0].importance if results else self.importance[row]
+            ),
         )
-        if best.valid:
+        if not results:
+            return case
+        if results[0].valid:
             return replace(case, status="found", answers=tuple(result.answer for result in results))
         return replace(
-            case, status="not_found", nearest_miss=best.answer, obstacles=self._obstacles(row, why or best)
+            case, nearest_miss=results[0].answer, obstacles=self._obstacles(row, self.unrestricted.get(row))
         )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.columns import is_integer, is_short_float, numpy_dtype
+from elsewise.columns import holds_missing, is_integer, is_short_float, numpy_dtype
 from elsewise.errors import ElsewiseError
 from elsewise.numeric import as_printed, rounded_to
 from elsewise.tables.data.features import Category, Number, key, keyed
@@ -61,6 +61,13 @@ class Constraints:
         self.ordered: Bools = np.array([feature.kind != "category" for feature in self.features])
         self.weight: Floats = np.array([policy.weights.get(name, 1.0) for name in names])
         self.may_miss: Bools = np.array([_may_miss(feature, policy, dtypes) for feature in self.features])
+        self.may_fill: Bools = np.isin(names, policy.allow_filling)
+        self.caps = {
+            names.index(name): _cap(self.features[names.index(name)], policy.max_moves[name])
+            for name in policy.max_moves
+            if name in names
+        }
+        """For a gene, the longest move: as an amount, and as a share of the row's own value."""
         self.links = [self._link(link, names) for link in policy.links]
         self.most_changes = policy.max_changes or len(names)
         self._fraction = np.array([domain.step.as_integer_ratio() for domain in self.domains], float).T
@@ -150,6 +157,14 @@ class Constraints:
         return GeneLink(names.index(link.when), moves, then, must, link.by or float(self.domains[then].step))
 
 
+def _cap(feature: Number | Category, most: float | str) -> tuple[float, float]:
+    if feature.kind == "category" or (isinstance(most, str) and feature.kind != "number"):
+        raise ElsewiseError(
+            f"max_moves of {most} does not suit {feature.name!r}, which holds no plain numbers."
+        )
+    return (0, float(most.rstrip(" %")) / 100) if isinstance(most, str) else (most, 0)
+
+
 def step_at(feature: Number | Category, value: Any) -> Any:
     return feature.step_at(value) if isinstance(feature, Number) else 1.0
 
@@ -171,7 +186,7 @@ def _may_miss(feature: Number | Category, policy: Policy, dtypes: dict[Any, Any]
     if str(feature.name) not in policy.allow_missing:
         return False
     dtype = dtypes[feature.columns[0]]
-    if len(feature.columns) > 1 or (isinstance(dtype, np.dtype) and dtype.kind in "iub"):
+    if len(feature.columns) > 1 or not holds_missing(dtype):
         raise ElsewiseError(f"{feature.name!r} is {dtype}, which has no missing value. Use a nullable dtype.")
     return True
 

@@ -2,22 +2,29 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
+from elsewise.columns import holds_missing, is_integer, numpy_dtype
 from elsewise.outcome import Goal, Outcome, Outputs
-from elsewise.search.candidates import KEEP, Candidates
+from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.problem import Evaluations
 from elsewise.tables.counterfactuals.objectives import Objective
+from elsewise.tables.counterfactuals.robustness import Robustness
 from elsewise.tables.counterfactuals.space import TableSpace
 from elsewise.tables.data.decoding import Decoder
+from elsewise.tables.data.features import Number
 from elsewise.tables.data.schema import same_dtype
 from elsewise.tables.fitted import FittedTable
 
 # The charge, in change penalties, for ending one whole category further from the data than is usual.
 _IMPLAUSIBILITY_PENALTIES = 30
+# A change is a sliver if it fails within half its length further on, or this share of the range. It is
+# tried at so many points.
+_HEADROOM, _LOOKS = 0.1, 4
 
 
 class Scorer:
@@ -30,6 +37,7 @@ class Scorer:
         self, fitted: FittedTable, outcome: Outcome, rows: pd.DataFrame, own: Floats, *, exact: bool
     ) -> None:
         self._model, self._outcome, self._shape, self._exact = fitted.model, outcome, own.shape, exact
+        self._features = fitted.schema.searched
         self.decoder = Decoder(fitted.schema, fitted.derived, rows)
         self.spent = np.zeros(len(rows), int)
         self.failures: dict[int, str] = {}
@@ -60,6 +68,20 @@ class Scorer:
         outputs.scores[~sound], outputs.decisions[~sound] = np.nan, -1
         return outputs
 
+    def writable(self, values: Floats) -> Floats:
+        """Features x values as the rows' own types can hold them, with NaN for any that they cannot."""
+        values = values.copy()
+        for gene, feature in enumerate(self._features):
+            dtype = self.decoder.dtypes[feature.columns[0]]
+            if not holds_missing(dtype):
+                values[gene, np.isinf(values[gene])] = np.nan
+            if isinstance(feature, Number) and is_integer(dtype):
+                ends = np.iinfo(numpy_dtype(dtype))
+                values[gene] = np.where(
+                    np.isinf(values[gene]), np.inf, values[gene].round().clip(ends.min, ends.max)
+                )
+        return values
+
     def contradicted(self, shown: Candidates, outputs: Outputs) -> Ints:
         """The rows for which the model's own call, on the user's own frame, says something else."""
         model, outcome = self._model, self._outcome
@@ -71,6 +93,22 @@ class Scorer:
 
 
 @dataclass(frozen=True)
+class Demand:
+    """What robust advice asks for beyond the goal."""
+
+    robustness: Robustness
+    room: Floats
+    """For each row."""
+    by_trend: bool = True
+    """The room is measured on the mean of model and trend, where that is lower than the model's score."""
+    looks_ahead: bool = False
+    """The outcome must also hold a little further on."""
+
+    def __getitem__(self, rows: Ints) -> "Demand":
+        return replace(self, room=self.room[rows])
+
+
+@dataclass(frozen=True)
 class Fitness:
     fitted: FittedTable
     goal: Goal
@@ -79,22 +117,69 @@ class Fitness:
     scorer: Scorer
     rows: Ints
     """For each row of the space, its place among the scorer's."""
+    demand: Demand | None = None
 
     def __call__(self, candidates: Candidates) -> Evaluations:
         """Like `score`, but a candidate with a change that only keeps it plausible is of no use."""
         if not self.space.pairs:
-            return self.score(candidates)
+            return self._demanding(candidates, self.score(candidates))
         companions, count = self.space.pairs.companions(self.space.own, candidates), len(candidates)
         tried = (
             Candidates.joined([candidates, candidates.undone(companions)])
             if len(companions.value)
             else candidates
         )
-        both = self.score(tried)
+        both = self._demanding(tried, self.score(tried))
         idle = np.bincount(companions.candidate[both.valid[count:]], minlength=count) > 0
         valid, slack = both.valid[:count] & ~idle, np.where(idle, np.nan, both.slack[:count])
         regret = both.regret[:count] + self._implausibility(candidates, valid)
         return Evaluations(both.outputs[:count], valid, slack, regret, both.valid[:count] & idle)
+
+    def own(self, outputs: Outputs) -> Evaluations:
+        """The rows as they are."""
+        unchanged = Candidates(np.arange(len(self.rows)), np.full(self.space.own.shape, KEEP))
+        return self._demanding(unchanged, Evaluations.of(self.goal, self.space.side, outputs))
+
+    def headroom(self, owner: Ints, cells: Cells) -> Floats:
+        """How much further each change must be able to go if it is no sliver. A range of scores has ends."""
+        length = cells.value - self.space.origin[owner[cells.candidate], cells.feature]
+        most = _HEADROOM * self.space.constraints.scale[cells.feature] * (len(self.goal.cutoffs) < 2)
+        return np.asarray(np.clip(np.nan_to_num(length, posinf=0) / 2, -most, most))
+
+    def _demanding(self, candidates: Candidates, evaluations: Evaluations) -> Evaluations:
+        if not (demand := self.demand):
+            return evaluations
+        credible = self.goal.bare.slack(self.space.side[candidates.owner], evaluations.outputs)
+        if demand.by_trend and not demand.robustness.is_rule:
+            cells = candidates.cells
+            gains = demand.robustness.gains(
+                cells, self.space.own[candidates.owner[cells.candidate], cells.feature]
+            )
+            credible = np.minimum(
+                credible, (credible + self._own_trend[candidates.owner] + candidates.total(gains)) / 2
+            )
+        spare = credible - demand.room[candidates.owner]
+        valid = evaluations.valid & (spare >= 0)
+        if demand.looks_ahead and valid.any():
+            valid[valid] = self._hold_further(candidates[valid])
+        return replace(evaluations, valid=valid, slack=np.minimum(evaluations.slack, spare))
+
+    @cached_property
+    def _own_trend(self) -> Floats:
+        assert self.demand
+        trend = self.demand.robustness.trend
+        return np.asarray(trend.mean + trend.parts(self.space.own).sum(axis=1))
+
+    def _hold_further(self, candidates: Candidates) -> Bools:
+        headroom = self.headroom(candidates.owner, candidates.cells)
+        cells, shares = candidates.cells[headroom != 0], np.arange(1, _LOOKS + 1)[:, None] / _LOOKS
+        candidate, feature = np.tile(cells.candidate, _LOOKS), np.tile(cells.feature, _LOOKS)
+        values = self.space.constraints.snap(
+            feature, (cells.value + shares * headroom[headroom != 0]).ravel()
+        )
+        ahead = Cells(candidate, feature, values)[~np.isnan(values)]
+        lost = ~self.score(candidates.altered(ahead)).valid if len(ahead.value) else np.zeros(0, bool)
+        return np.bincount(ahead.candidate[lost], minlength=len(candidates)) == 0
 
     def _implausibility(self, candidates: Candidates, valid: Bools) -> Floats:
         """A charge for a change of category that leads away from the data. Numbers only nudge a row."""

@@ -21,6 +21,15 @@ _RARE, _RARE_PENALTIES = 0.01, 10
 # A further answer leans away from features that earlier ones used.
 _REUSE = 0.25
 _BINS = 10
+# In a long-tailed column a huge move is a small share of the range, so this much of an effort is by rank.
+_RANK = 0.5
+# Advice to be better than nearly everyone helps nobody. Going to the very end of a column's outer tenth
+# costs this much more.
+_TAIL, _TAIL_EFFORT = 0.1, 1.0
+# Further change penalties for each change of robust advice: short advice is followed, and is steadier.
+_FEWER = 5
+# The charge for a change whose gain does not show among real rows: more than a change of category.
+_DOUBT = 2.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Distance:
 
 @dataclass(frozen=True)
 class LeastCost:
-    """The default objective: the least distance, with a penalty for each change."""
+    """The least distance, with a penalty for each change."""
 
     def cost(self, space: TableSpace) -> Cost:
         return Distance(space)
@@ -66,6 +75,37 @@ class LeastCost:
 
     def importance(self, population: Population, answers: Any, space: TableSpace) -> Floats:
         return needed_rates(population, answers)
+
+
+@dataclass(frozen=True)
+class Robust(LeastCost):
+    """The least effort among the answers that go with the model's trend and have room beyond the cut-off."""
+
+    def cost(self, space: TableSpace) -> Cost:
+        return _Effort(space)
+
+
+@dataclass(frozen=True)
+class _Effort(Distance):
+    """Like the distance, but a number's move also counts by the share of rows that it passes."""
+
+    def parts(self, candidates: Candidates) -> tuple[Floats, Floats]:
+        jumps, slides = super().parts(candidates)
+        space, cells = self.space, candidates.cells
+        old, weight = (
+            space.own[candidates.owner[cells.candidate], cells.feature],
+            space.constraints.weight[cells.feature],
+        )
+        rank, start = (space.proposals.rank(cells.feature, value) for value in (cells.value, old))
+        outward = np.maximum(
+            np.abs(rank - 0.5) - np.maximum(0.5 - _TAIL, (start - 0.5) * np.sign(rank - 0.5)), 0
+        )
+        passed = np.abs(rank - start) + _TAIL_EFFORT * (outward / _TAIL) ** 2
+        sliding = np.isfinite(cells.value + old) & space.constraints.ordered[cells.feature]
+        penalty = _FEWER * space.constraints.policy.change_penalty * candidates.sizes
+        if space.robustness:
+            penalty = penalty + _DOUBT * candidates.total(space.robustness.doubt(cells, old))
+        return jumps + penalty, slides * (1 - _RANK) + _RANK * candidates.total(passed * sliding * weight)
 
 
 @dataclass(frozen=True)
@@ -140,12 +180,12 @@ class _Unlikeness:
 
 
 Objective = LeastCost | Similarity
-_OBJECTIVES: dict[str, Objective] = {"cost": LeastCost(), "similarity": Similarity()}
+OBJECTIVES: dict[str, Objective] = {"robust": Robust(), "cost": LeastCost(), "similarity": Similarity()}
 
 
 def objective_of(objective: str | Objective) -> Objective:
     if isinstance(objective, Objective):
         return objective
-    if objective not in _OBJECTIVES:
-        raise ElsewiseError(f"There is no objective {objective!r}. {suggest(objective, _OBJECTIVES)}")
-    return _OBJECTIVES[objective]
+    if objective not in OBJECTIVES:
+        raise ElsewiseError(f"There is no objective {objective!r}. {suggest(objective, OBJECTIVES)}")
+    return OBJECTIVES[objective]

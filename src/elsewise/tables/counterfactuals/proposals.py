@@ -1,6 +1,7 @@
 """What the scored reference sample suggests trying, for one goal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from elsewise.search.problem import Moves
 from elsewise.tables.counterfactuals.constraints import Constraints
 from elsewise.tables.data.features import MISSING
 from elsewise.tables.data.neighbours import Neighbours
+from elsewise.tables.models.trend import Trend, rank_curves
 
 # Near prototypes give cheap answers, and sure ones give some answer where those fail.
 _NEAR_PROTOTYPES, _SURE_PROTOTYPES = 4, 2
@@ -75,6 +77,14 @@ class Proposals:
             sure = sample[valid[:_SURE_PROTOTYPES]]
             prototypes[rows, _NEAR_PROTOTYPES : _NEAR_PROTOTYPES + len(sure)] = sure
         return np.where(self._constraints.movable & (prototypes != own[:, None]), prototypes, np.nan)
+
+    def rank(self, feature: Ints, value: Floats) -> Floats:
+        """The share of the sample that lies below each value."""
+        return self._ranks.at(feature, value)
+
+    @cached_property
+    def _ranks(self) -> Trend:
+        return rank_curves(self._neighbours.sample)
 
     def _slides(self, own: Floats, features: Ints, count: int) -> Moves:
         """Steps along each feature's grid to both ends, closer together near the row."""

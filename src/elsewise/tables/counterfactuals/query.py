@@ -2,17 +2,20 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
-from elsewise.errors import Argument, ElsewiseError, check_whole
+from elsewise.errors import Argument, ElsewiseError, suggest
 from elsewise.outcome import Goal
 from elsewise.results.explanation import Voice
 from elsewise.results.explanations import Run, versions
 from elsewise.search.problem import Budget
 from elsewise.tables.counterfactuals.constraints import Constraints
-from elsewise.tables.counterfactuals.objectives import Objective, Similarity
+from elsewise.tables.counterfactuals.objectives import OBJECTIVES, Objective, Similarity
 from elsewise.tables.counterfactuals.proposals import Proposals
+from elsewise.tables.counterfactuals.reasons.baseline import Baseline, Comparison, baseline
+from elsewise.tables.counterfactuals.robustness import Robustness, robustness
 from elsewise.tables.fitted import FittedTable
+from elsewise.tables.policy import Policy
 
 MOST_ANSWERS = 20
 # A chunk's candidates should stay near the processor's cache, and far from the end of memory.
@@ -34,19 +37,30 @@ class Query:
     budget: Budget
     objective: Objective
     count: int
+    """The answers that are wanted; 0 for the reasons alone."""
     why: bool
+    compare: Comparison
+    freeze: tuple[str, ...]
     dtypes: tuple[Any, ...]
     """Of the rows, which the answers must fit."""
 
     def __post_init__(self) -> None:
-        check_whole(self.count, 1, MOST_ANSWERS, Argument.given("count", self.count))
+        if self.compare not in (groups := get_args(Comparison)):
+            raise ElsewiseError(
+                Argument.given("compare", self.compare), f" is unknown. {suggest(self.compare, groups)}"
+            )
+        names = [str(feature.name) for feature in self.fitted.schema.features]
+        for name in set(self.freeze) - set(names):
+            raise ElsewiseError(
+                Argument("freeze"), f" names {name!r}, which is no feature. {suggest(name, names)}"
+            )
         outcome = self.goal.outcome
         if isinstance(self.objective, Similarity) and not (outcome.classes and outcome.probabilities):
             raise ElsewiseError('The similarity objective needs probabilities. Use objective="cost".')
 
     @cached_property
     def action(self) -> Scope:
-        return self._scope(Constraints(self.fitted.schema, self.fitted.policy, self._dtypes))
+        return self._scope(Constraints(self.fitted.schema, self._policy, self._dtypes))
 
     @cached_property
     def anything(self) -> Scope:
@@ -57,14 +71,22 @@ class Query:
     @cached_property
     def restricted(self) -> bool:
         """Whether *why* is another question than *what to do*."""
-        policy, features = self.fitted.policy, self.fitted.schema.searched
+        policy, features = self._policy, self.fitted.schema.searched
         return dict(policy) != dict(policy.unrestricted()) or any(
             feature.kind == "date" for feature in features
         )
 
+    def robustness(self, side: int) -> Robustness:
+        return self.fitted.remembered(robustness, self.goal.bare, side)
+
+    def baseline(self, side: int) -> Baseline:
+        return self.fitted.remembered(baseline, self.goal.bare, side, self.compare)
+
     @cached_property
     def voice(self) -> Voice:
-        return Voice.of(self.goal, self.fitted.policy.wording)
+        return Voice.of(
+            self.goal, self.fitted.policy.wording, dict(self._policy) != dict(self._policy.unrestricted())
+        )
 
     @property
     def chunk_rows(self) -> int:
@@ -80,10 +102,18 @@ class Query:
             "margin": self.goal.margin,
             "count": self.count,
             "why": self.why,
-            "objective": asdict(self.objective) or "cost",
+            "compare": self.compare,
+            "freeze": self.freeze,
+            "objective": asdict(self.objective)
+            or next(n for n in OBJECTIVES if OBJECTIVES[n] == self.objective),
         }
         seed, policy = self.fitted.seed, self.fitted.policy.to_dict()
         return Run(seed, target, self.goal.cutoffs, options, policy, asdict(self.budget), versions())
+
+    @property
+    def _policy(self) -> Policy:
+        policy = self.fitted.policy
+        return policy.model_copy(update={"freeze": (*policy.freeze, *self.freeze)})
 
     @property
     def _dtypes(self) -> dict[Any, Any]:

@@ -1,47 +1,101 @@
 """How far each ordered change can go on with the outcome still holding."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from elsewise.arrays import Floats, Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates, Cells
 from elsewise.tables.counterfactuals.fitness import Fitness
 
 # Just beyond an answer the score is close to the cut-off, and most likely to dip back.
 _NEAR = np.array([0.2, 0.45, 0.7])
+# Ranges are tried together at so many points, and narrowed so many times before they are given up.
+_JOINT_PROBES, _NARROWINGS = 24, 3
 
 
-def reach(fitness: Fitness, answers: Candidates) -> Floats:
-    """Answers x features: the furthest value up to which every probe held. One call of the model."""
+def reach(fitness: Fitness, answers: Candidates) -> tuple[Floats, Bools]:
+    """Answers x features: the furthest value up to which every probe held. And which answers are slivers."""
     space = fitness.space
     cells = answers.cells[space.constraints.ordered[answers.cells.feature] & np.isfinite(answers.cells.value)]
-    furthest = np.full(answers.genes.shape, np.nan)
+    furthest, slivers = np.full(answers.genes.shape, np.nan), np.zeros(len(answers), bool)
     furthest[cells.candidate, cells.feature] = cells.value
     parts = [_probes(fitness, answers, cells, feature) for feature in np.unique(cells.feature)]
     if not any(len(cell) for cell, _ in parts):
-        return furthest
+        return furthest, slivers
     cell, value = (np.concatenate(side) for side in zip(*parts, strict=True))
     probes = answers.altered(Cells(cells.candidate[cell], cells.feature[cell], value))
-    held = fitness.score(probes).valid & (space.repair(probes).keys() == probes.keys())
-    # Each cell's probes stand together, nearest first, so the last write before a failure is the furthest.
-    failures = np.cumsum(~held)
-    first = np.maximum.accumulate(np.where(np.diff(cell, prepend=-1) != 0, np.arange(len(cell)), 0))
-    unbroken = np.flatnonzero(held & (failures == (failures - ~held)[first]))
+    # What the policy or a relation forbids ends a range, and needs no score.
+    allowed = _unbroken(cell, replace(space, robustness=None).repair(probes).keys() == probes.keys())
+    cell, value, probes = cell[allowed], value[allowed], probes[allowed]
+    held = fitness.score(probes).valid if len(cell) else np.zeros(0, bool)
+    unbroken = np.flatnonzero(_unbroken(cell, held))
     last = unbroken[np.diff(cell[unbroken], append=-1) != 0]
     furthest[cells.candidate[cell[last]], cells.feature[cell[last]]] = value[last]
-    return furthest
+    if fitness.demand and not fitness.demand.looks_ahead:
+        near = np.abs(value - cells.value[cell]) <= np.abs(fitness.headroom(answers.owner, cells))[cell]
+        slivers[cells.candidate[cell[near & ~held]]] = True
+    return furthest, slivers
+
+
+def _unbroken(cell: Ints, held: Bools) -> Bools:
+    """The probes before their cell's first failure. Each cell's probes stand together, nearest first."""
+    failures = np.cumsum(~held)
+    first = np.maximum.accumulate(np.where(np.diff(cell, prepend=-1) != 0, np.arange(len(cell)), 0))
+    return np.asarray(held & (failures == (failures - ~held)[first]))
 
 
 def _probes(fitness: Fitness, answers: Candidates, cells: Cells, feature: int) -> tuple[Ints, Floats]:
-    constraints, chosen = fitness.space.constraints, np.flatnonzero(cells.feature == feature)
-    start = cells.value[chosen, None]
-    way = np.where(start < fitness.space.origin[answers.owner[cells.candidate[chosen]], feature, None], -1, 1)
-    grid = np.where(
-        (constraints.domains[feature].grid - start) * way > 0, constraints.domains[feature].grid * way, np.inf
-    )
-    following = grid.min(axis=1, keepdims=True) * way
+    space, chosen = fitness.space, np.flatnonzero(cells.feature == feature)
+    start, grid = cells.value[chosen, None], space.constraints.domains[feature].grid
+    # A range should end on a round number too, or else where the data does.
+    grid = np.union1d(grid[[0, -1]], space.rounded(np.full(len(grid), feature), grid)) if len(grid) else grid
+    way = np.where(start < space.origin[answers.owner[cells.candidate[chosen]], feature, None], -1, 1)
+    ahead = np.where((grid - start) * way > 0, grid * way, np.inf)
+    following = ahead.min(axis=1, keepdims=True, initial=np.inf) * way
     near = start + (np.where(np.isinf(following), start, following) - start) * _NEAR
-    near = constraints.snap(np.full(near.size, feature), near.reshape(-1)).reshape(near.shape)
-    points = np.sort(np.hstack([grid, np.where((near - start) * way > 0, near * way, np.inf)]), axis=1)
+    near = space.rounded(np.full(near.size, feature), near.reshape(-1)).reshape(near.shape)
+    points = np.sort(np.hstack([ahead, np.where((near - start) * way > 0, near * way, np.inf)]), axis=1)
     fresh = np.hstack([np.ones_like(way, bool), points[:, 1:] != points[:, :-1]])
     cell, point = np.nonzero(np.isfinite(points) & fresh)
     return chosen[cell], (points * way)[cell, point]
+
+
+def together(fitness: Fitness, answers: Candidates, furthest: Floats) -> Floats:
+    """The ranges, narrowed until every mix of them holds at the corners and at points in between."""
+    furthest, unsure = furthest.copy(), np.arange(len(answers))
+    for turn in range(_NARROWINGS + 1):
+        lengths = np.nan_to_num(furthest - answers.genes, posinf=0, neginf=0)
+        unsure = unsure[(lengths[unsure] != 0).sum(axis=1) > 1]
+        if not len(unsure):
+            break
+        ranged = lengths[unsure, None] != 0
+        shares = (
+            _shares(int(ranged.sum(axis=2).max()))[:, ranged[:, 0].cumsum(axis=1) - 1].swapaxes(0, 1) * ranged
+        )
+        genes = answers.genes[unsure, None] + shares * lengths[unsure, None]
+        at = np.nonzero(np.broadcast_to(ranged, genes.shape))
+        genes[at] = fitness.space.constraints.snap(at[2], genes[at])
+        failed = ~fitness.score(Candidates.of(answers.owner[unsure], genes)).valid.reshape(len(unsure), -1)
+        # Each failure is cut off along the range that it lies furthest in.
+        blamed = failed[..., None] & (shares == shares.max(axis=2, keepdims=True)) & ranged
+        kept = np.where(blamed, shares, np.inf).min(axis=1) / 2
+        if turn == _NARROWINGS:
+            kept[failed.any(axis=1, keepdims=True) & ranged[:, 0]] = 0
+        row, feature = np.nonzero(np.isfinite(kept))
+        start, length = answers.genes[unsure[row], feature], lengths[unsure[row], feature]
+        end = fitness.space.rounded(feature, start + kept[row, feature] * length)
+        furthest[unsure[row], feature] = np.where(
+            ((end - start) * length > 0) & (np.abs(end - start) < np.abs(length)), end, start
+        )
+        unsure = unsure[failed.any(axis=1)]
+    return furthest
+
+
+def _shares(count: int) -> Floats:
+    """Probes x ranges: the corners of up to three ranges, then a scatter that is denser near the answer."""
+    probe, place = np.indices((_JOINT_PROBES, count))
+    corners = (probe + 1) >> (place % 3) & 1
+    # Multiples of unrelated irrational numbers fill a box evenly.
+    scatter = ((probe + 1) * np.sqrt(np.pi * (place + 1) + 2) % 1) ** 2
+    return np.asarray(np.where(probe < 2**3 - 1, corners, scatter))

@@ -1,7 +1,8 @@
 """The changes that are allowed for a chunk of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -10,8 +11,12 @@ from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.problem import Moves
 from elsewise.tables.counterfactuals.constraints import Constraints, GeneLink
 from elsewise.tables.counterfactuals.proposals import Proposals
+from elsewise.tables.counterfactuals.robustness import Robustness
 from elsewise.tables.data.features import MISSING
 from elsewise.tables.data.pairs import Pairs
+from elsewise.tables.data.relations import Relation, Relations
+
+_MENDING_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class TableSpace:
     constraints: Constraints
     proposals: Proposals
     pairs: Pairs | None
+    relations: Relations
     own: Floats
     side: Ints
     scan: int
@@ -26,6 +32,12 @@ class TableSpace:
     """Rows x earlier answers x features. A further answer may not change all that an earlier one did."""
     hint: Floats | None = None
     """For each row, a candidate that is known to be valid."""
+    robustness: Robustness | None = None
+    """With it, changes are round and go with the trend, except for those that another change forces."""
+
+    def __getitem__(self, rows: Ints) -> "TableSpace":
+        hint = None if self.hint is None else self.hint[rows]
+        return replace(self, own=self.own[rows], side=self.side[rows], taken=self.taken[rows], hint=hint)
 
     @cached_property
     def origin(self) -> Floats:
@@ -55,17 +67,48 @@ class TableSpace:
                 np.linspace(domain.low, domain.high, count) if domain.levels is None else domain.levels,
                 MISSING,
             )
-            values = self._allowed(*np.broadcast_arrays(row, feature, values))
+            values = self.allowed(*np.broadcast_arrays(row, feature, values))
             choices.append(np.unique(values[~np.isnan(values)]))
         return choices
 
     def repair(self, candidates: Candidates) -> Candidates:
-        cells = candidates.cells
-        values = self._allowed(candidates.owner[cells.candidate], cells.feature, cells.value)
-        cells = Cells(cells.candidate, cells.feature, values)[~np.isnan(values)]
-        candidates = Candidates.from_cells(candidates.owner, cells, self.own.shape[1])
-        candidates = self._with_links(candidates)
+        cells, owner = candidates.cells, candidates.owner[candidates.cells.candidate]
+        values = (
+            self.robustness.rounded(cells.feature, cells.value, self.constraints.low, self.constraints.high)
+            if self.robustness
+            else cells.value
+        )
+        cells = Cells(cells.candidate, cells.feature, self.allowed(owner, cells.feature, values))
+        kept = ~np.isnan(cells.value)
+        if self.robustness:
+            kept &= self.robustness.sensible(cells, self.own[owner, cells.feature])
+        candidates = Candidates.from_cells(candidates.owner, cells[kept], self.own.shape[1])
+        candidates = self.mended(self._with_links(candidates))
         return candidates.without(self._barred(candidates))
+
+    def rounded(self, feature: Ints, value: Floats) -> Floats:
+        """The nearest value that an answer could have."""
+        constraints = self.constraints
+        if self.robustness:
+            value = self.robustness.rounded(feature, value, constraints.low, constraints.high)
+        return constraints.snap(feature, value)
+
+    def mended(self, candidates: Candidates) -> Candidates:
+        """With the further changes that the relations call for, or with none if they cannot be kept."""
+        if not self.relations.each:
+            return candidates
+        rows, broken = self._broken(candidates)
+        if not len(rows):
+            return candidates
+        genes = candidates.genes.copy()
+        # Mending one relation can break the next.
+        for _ in range(_MENDING_PASSES):
+            for at in np.flatnonzero(broken.any(axis=0)):
+                self._mend(candidates.owner, genes, rows[broken[:, at]], self.relations.each[at])
+            still, broken = self._broken(Candidates(candidates.owner[rows], genes[rows]))
+            rows = rows[still]
+        genes[rows] = KEEP
+        return Candidates(candidates.owner, genes)
 
     def applied(self, candidates: Candidates) -> Floats:
         """The positions of the rows that the candidates stand for."""
@@ -80,16 +123,58 @@ class TableSpace:
             fired = when * link.moves > 0 if link.moves else ~np.isnan(candidates.genes[:, link.when])
         return np.asarray(fired & ~(np.isfinite(then) & (then * link.must >= link.by * (1 - 1e-9))))
 
-    def _allowed(self, owner: Ints, feature: Ints, value: Floats) -> Floats:
+    def allowed(self, owner: Ints, feature: Ints, value: Floats) -> Floats:
+        """The nearest value that the policy lets each row take, or `KEEP`."""
         constraints, own = self.constraints, self.own[owner, feature]
         direction = constraints.direction[feature]
         gone = value == MISSING
         value = constraints.snap(feature, np.where(gone, constraints.low[feature], value))
+        for gene, (amount, share) in constraints.caps.items():
+            most = amount + share * np.abs(own)
+            for way in (1, -1):
+                far = np.flatnonzero((feature == gene) & np.isfinite(own))
+                far = far[(value[far] - own[far]) * way > most[far] * (1 + 1e-9)]
+                value[far] = constraints.at_least(gene, own[far] + way * most[far], -way)
+                value[far[(value[far] - own[far]) * way < 0]] = np.nan
         value[gone] = np.where((constraints.may_miss & constraints.movable)[feature[gone]], MISSING, np.nan)
-        # Missing has no place in an order, so a direction bars both leaving it and reaching it.
+        # Missing has no place in an order, so a direction bars reaching it and, as a rule, leaving it.
         with np.errstate(invalid="ignore"):
             onward = (direction == 0) | (np.isfinite(value - own) & ((value - own) * direction > 0))
+        onward |= constraints.may_fill[feature] & ~np.isfinite(own) & np.isfinite(value)
         return np.where(onward & (value != own), value, KEEP)
+
+    @cached_property
+    def _binding(self) -> Bools:
+        """Rows x relations. A row that breaks one as it is cannot be held to it."""
+        return ~self.relations.broken(self.own[:, self.relations.genes])
+
+    def _broken(self, candidates: Candidates) -> tuple[Ints, Bools]:
+        """The candidates that break any relation, and which."""
+        cells, genes = candidates.cells, self.relations.genes
+        rows = np.unique(cells.candidate[np.isin(cells.feature, genes, kind="table")])
+        owner, changed = candidates.owner[rows], candidates.genes[np.ix_(rows, genes)]
+        broken = (
+            self.relations.broken(np.where(np.isnan(changed), self.own[:, genes][owner], changed))
+            & self._binding[owner]
+        )
+        return rows[broken.any(axis=1)], broken[broken.any(axis=1)]
+
+    def _mend(self, owner: Ints, genes: Floats, rows: Ints, relation: Relation) -> None:
+        """Move a feature that has not moved yet or, failing that, one that has."""
+        members = np.array(relation.genes)
+        changed = genes[np.ix_(rows, members)]
+        values = np.where(np.isnan(changed), self.own[np.ix_(owner[rows], members)], changed)
+        broken = relation.broken(values)
+        for moved, (place, wanted, way) in product((False, True), relation.mendings(values)):
+            due = np.flatnonzero(broken & np.isfinite(wanted) & (np.isnan(changed[:, place]) != moved))
+            if not len(due) or not self.constraints.movable[gene := int(members[place])]:
+                continue
+            new = self.constraints.at_least(gene, wanted[due], way) if way else wanted[due]
+            due, new = due[~np.isnan(new)], new[~np.isnan(new)]
+            new, tried = self.allowed(owner[rows[due]], np.full(len(due), gene), new), values[due]
+            tried[:, place] = new
+            kept = ~np.isnan(new) & ~relation.broken(tried)
+            genes[rows[due[kept]], gene], broken[due[kept]] = new[kept], False
 
     def _with_links(self, candidates: Candidates) -> Candidates:
         """Links can chain, so each pass may set off another."""
@@ -107,7 +192,7 @@ class TableSpace:
         behind, least = behind[~np.isnan(least)], least[~np.isnan(least)]
         value = self.constraints.at_least(link.then, least, link.must)
         behind, value = behind[~np.isnan(value)], value[~np.isnan(value)]
-        value = self._allowed(candidates.owner[behind], np.full(len(behind), link.then), value)
+        value = self.allowed(candidates.owner[behind], np.full(len(behind), link.then), value)
         if np.array_equal(value, candidates.genes[behind, link.then], equal_nan=True):
             return candidates
         genes = candidates.genes.copy()

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from elsewise.arrays import Floats
-from elsewise.results.explanation import Change
+from elsewise.arrays import Floats, Ints
+from elsewise.results.explanation import Change, Reason
 from elsewise.results.wording import fill
 from elsewise.search.candidates import Candidates
 from elsewise.tables.counterfactuals.constraints import step_at
@@ -30,14 +30,72 @@ class Describer:
         if not np.isnan(furthest):
             holds = feature.value(min(position, furthest)), feature.value(max(position, furthest))
             open_end = _open_end(feature, furthest, falling=position < self._own[row, gene] < np.inf)
-        shown = style.say_range(new, *holds, open_end) if holds else style.say(new)
-        statement = fill(
-            style.wording.statement, label=style.label, old=style.say_beside(old, new), new=shown
+        shown, quoted = (
+            style.say_range(new, *holds, open_end, quoted=q) if holds else style.say(new, quoted=q)
+            for q in (False, True)
         )
-        reason = self._policy.reasons.get(str(feature.name))
+        wording, was = style.wording, style.say_beside(old, new, quoted=True)
         return Change(
-            feature.name, old, new, importance, style.label, statement, holds, open_end, reason, style.unit
+            feature.name,
+            old,
+            new,
+            importance,
+            style.label,
+            statement=fill(wording.statement, label=style.label, old=style.say_beside(old, new), new=shown),
+            holds=holds,
+            open_end=open_end,
+            reason=self._policy.reasons.get(str(feature.name)),
+            advice=fill(wording.advice, label=style.label, old=was, new=quoted) if wording.advises else None,
+            unit=style.unit,
         )
+
+    def contrast(self, row: int, gene: int, position: float, importance: float) -> Change:
+        """A row's value against an ordinary one, with no claim about the values beyond."""
+        feature = self._schema.searched[gene]
+        style, old, new = feature.style, self._old(feature)[row], feature.value(position)
+        words = {"old": style.say_beside(old, new, quoted=True), "new": style.say(new, quoted=True)}
+        statement, code = (
+            fill(style.wording.statement, label=style.label, **words),
+            self._policy.reasons.get(str(feature.name)),
+        )
+        return Change(
+            feature.name, old, new, importance, style.label, statement, reason=code, unit=style.unit
+        )
+
+    def reasons(
+        self, rows: Ints, genes: Ints, usual: Floats, shares: Floats, within: TableSpace
+    ) -> list[tuple[Reason, ...]]:
+        """`within` is the policy's space, which says whether a feature may move toward its usual value."""
+        row, place = np.nonzero(genes >= 0)
+        gene, value = genes[row, place], usual[row, place]
+        ordered, own = within.constraints.ordered[gene], within.own[row, gene]
+        nearest = np.where(
+            ordered,
+            within.allowed(row, gene, value),
+            np.where(within.constraints.movable[gene], value, np.nan),
+        )
+        with np.errstate(invalid="ignore"):
+            changeable = ~np.isnan(nearest) & ~(
+                ordered & np.isfinite(own) & ((nearest - own) * (value - own) < 0)
+            )
+        reasons: list[list[Reason]] = [[] for _ in rows]
+        for at, feature, position, may in zip(
+            row.tolist(), gene.tolist(), value.tolist(), changeable.tolist(), strict=True
+        ):
+            change = self.contrast(rows[at], feature, position, float(shares[at, feature]))
+            reasons[at].append(
+                Reason(
+                    change.feature,
+                    change.old,
+                    change.new,
+                    change.importance,
+                    change.reason,
+                    may,
+                    change.label,
+                    change.statement,
+                )
+            )
+        return list(map(tuple, reasons))
 
     def recomputed(self, rows: list[int], answers: pd.DataFrame) -> list[tuple[Change, ...]]:
         """For each answer, the derived columns that moved."""
@@ -67,7 +125,10 @@ def obstacles(space: TableSpace, row: int, genes: Floats) -> Iterator[str]:
             and not (value - space.origin[row, gene]) * constraints.direction[gene] > 0
         ):
             yield fill(wording.only_rises if constraints.direction[gene] > 0 else wording.only_falls, **words)
-        elif np.isfinite(value) and constraints.snap(np.array([gene]), np.array([value]))[0] != value:
+        elif (np.isfinite(value) and constraints.snap(np.array([gene]), np.array([value]))[0] != value) or (
+            gene in constraints.caps
+            and space.allowed(np.array([row]), np.array([gene]), genes[[gene]])[0] != value
+        ):
             yield fill(wording.not_allowed, **words)
     if len(changed) > constraints.most_changes:
         yield fill(wording.too_many, count=constraints.most_changes)

@@ -22,7 +22,7 @@ class Decoder:
         self._pools: dict[Feature, dict[Hashable, Any]] = {}
 
     @cached_property
-    def _dtypes(self) -> dict[Hashable, Any]:
+    def dtypes(self) -> dict[Hashable, Any]:
         return dict(zip(self._rows.columns, self._rows.dtypes, strict=True))
 
     def frame(self, candidates: Candidates) -> tuple[pd.DataFrame, Bools]:
@@ -31,7 +31,7 @@ class Decoder:
         frame = self._framed(
             {
                 name: changed[name] if name in changed else self._own(name).take(candidates.owner)
-                for name in self._dtypes
+                for name in self.dtypes
             }
         )
         sound = np.ones(len(candidates), bool)
@@ -59,14 +59,14 @@ class Decoder:
     def _pooled(self, feature: Feature, positions: Floats) -> tuple[dict[Hashable, Any], Ints]:
         """For each column the rows' values followed by new ones, and each position's place among the new."""
         if not isinstance(feature, Category):
-            return self._pool(feature.arrays(positions, self._dtypes)), np.arange(len(positions))
+            return self._pool(feature.arrays(positions, self.dtypes)), np.arange(len(positions))
         count, gone = len(feature.categories), positions == MISSING
         if gone.any():
             everything = np.append(np.arange(count), MISSING)
             places = np.where(gone, count, positions).astype(int)
-            return self._pool(feature.arrays(everything, self._dtypes)), places
+            return self._pool(feature.arrays(everything, self.dtypes)), places
         if feature not in self._pools:
-            self._pools[feature] = self._pool(feature.arrays(np.arange(count, dtype=float), self._dtypes))
+            self._pools[feature] = self._pool(feature.arrays(np.arange(count, dtype=float), self.dtypes))
         return self._pools[feature], positions.astype(int)
 
     def _pool(self, new: dict[Hashable, Any]) -> dict[Hashable, Any]:
@@ -94,7 +94,7 @@ class Decoder:
             values = as_floats(after)
             sound = ~moved | ((values >= derived.span[0]) & (values <= derived.span[1]))
         changed = np.flatnonzero(moved & sound)
-        dtype = self._dtypes[derived.column]
+        dtype = self.dtypes[derived.column]
         new = after.iloc[changed]
         new = new.round() if is_integer(dtype) else new
         pool = _joined(self._own(derived.column), typed(new.tolist(), dtype))

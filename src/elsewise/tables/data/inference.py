@@ -120,6 +120,7 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
         style=replace(
             style,
             decimals=decimals_of(step),
+            codes=special,
             significant=SIGNIFICANT if finest < step else None,
             grouped=not 1500 <= distinct[0] <= distinct[-1] <= 2200,
         ),

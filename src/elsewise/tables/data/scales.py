@@ -14,6 +14,8 @@ _QUANTILES = 128
 # So many powers of ten lie between a column's finest and coarsest step, at most.
 _FINEST = 18
 _MOST_CODES = 3
+# Round advice still has at least so many values to choose from, in the range and in its crowded middle.
+_ROUND_STEPS = 20
 
 
 def quantiles_of(values: Floats, distinct: Floats) -> Floats:
@@ -59,6 +61,14 @@ def local_step(value: Any, finest: Decimal, coarsest: Decimal) -> Floats:
     with np.errstate(divide="ignore"):
         digits = 10 ** (np.floor(np.log10(np.abs(value))) + 1 - SIGNIFICANT)
     return np.asarray(np.clip(digits, float(finest), float(coarsest)))
+
+
+def round_steps(quantiles: Floats, scale: float, step: Decimal, *, graded: bool) -> tuple[float, float]:
+    """The finest and the coarsest power of ten to round advice to; zeros if the column is as coarse."""
+    spread = float(np.subtract(*np.quantile(quantiles, [0.75, 0.25]))) or scale
+    finest, coarsest = (10 ** np.floor(np.log10(size / _ROUND_STEPS)) for size in (min(spread, scale), scale))
+    own = 10 ** np.floor(np.log10(float(step)))
+    return (own if graded else max(finest, own), coarsest) if coarsest > step else (0, 0)
 
 
 def special_codes(distinct: Floats) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Floats
+from elsewise.columns import holds_missing
 from elsewise.errors import ElsewiseError, listed, suggest
 from elsewise.tables.data.features import Category, Feature, Number
 from elsewise.tables.data.inference import column_feature, group_feature
+from elsewise.tables.data.relations import Relations
 from elsewise.tables.data.scales import SIGNIFICANT
 from elsewise.tables.policy import Policy
 
@@ -23,6 +25,7 @@ class Schema:
 
     features: tuple[Feature, ...]
     dtypes: dict[Hashable, Any]
+    relations: Relations = field(default_factory=Relations)
 
     @classmethod
     def infer(
@@ -101,7 +104,11 @@ class Schema:
     def __repr__(self) -> str:
         rows = [(str(f.name), f.kind, _values(f), f.locked and f"frozen: {f.locked}") for f in self.features]
         widths = [max(len(row[place]) for row in rows) for place in range(4)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        kept = [
+            f"  {r.say([str(self.searched[gene].name) for gene in r.genes])}" for r in self.relations.each
+        ]
+        return "\n".join([*lines, *(["", "Advice keeps these relations:", *kept] if kept else [])])
 
 
 def same_dtype(one: Any, other: Any) -> bool:
@@ -124,8 +131,7 @@ def _conformed(column: pd.Series, dtype: Any) -> pd.Series:
     is_numeric = pd.api.types.is_numeric_dtype
     categorical = isinstance(dtype, pd.CategoricalDtype)
     if column.isna().all():
-        holds_missing = not isinstance(dtype, np.dtype) or dtype.kind not in "iub"
-        return pd.Series(np.nan, column.index, object).astype(dtype if holds_missing else float)
+        return pd.Series(np.nan, column.index, object).astype(dtype if holds_missing(dtype) else float)
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
         column = column.astype(object).infer_objects()
     content = dtype.categories.dtype if categorical else dtype

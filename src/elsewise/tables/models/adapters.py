@@ -29,6 +29,7 @@ _PLAIN_DECIDERS = (
     "lightgbm.",
     "catboost.",
 )
+_VOTERS = "sklearn.ensemble._forest", "sklearn.ensemble._bagging", "sklearn.tree", "sklearn.neighbors"
 _ONNX_TYPES = {"float": "float32", "double": "float64", "string": "object"}
 # By the start of a booster's objective. Any other gives amounts.
 _OBJECTIVES: dict[str, Meaning | None] = {
@@ -57,6 +58,8 @@ class Adapter:
     """Its label should be its largest score, so `predict` only has to confirm what is shown."""
     cutoffs: tuple[float, ...] = ()
     """Where its attributes suggest that its label turns, the likeliest first."""
+    averages: bool = False
+    """Its probability is a mean of votes."""
     network: bool = False
     picklable: bool = True
     halves: tuple[Any, Callable[[Any], Any]] | None = None
@@ -102,6 +105,7 @@ def _estimator(model: Any) -> Adapter:
         labels=labels,
         plain=type(steps_of(model)[-1]).__module__.startswith(_PLAIN_DECIDERS),
         cutoffs=tuple(_cutoffs(model)),
+        averages=type(steps_of(model)[-1]).__module__.startswith(_VOTERS),
         halves=_halves(model, method),
     )
 

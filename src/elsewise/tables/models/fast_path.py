@@ -67,9 +67,11 @@ class FastPath:
 
     def _matrix(self, encoded: Floats, own: Floats, candidates: Candidates) -> Any:
         matrix, positions, cells = encoded[candidates.owner], own[candidates.owner], candidates.cells
-        positions[cells.candidate, cells.feature] = cells.value
+        positions[cells.candidate, cells.feature] = np.where(np.isinf(cells.value), np.nan, cells.value)
         for gene in self.categories.keys() & set(np.unique(cells.feature).tolist()):
             (columns, values), changed = self.categories[gene], cells[cells.feature == gene]
+            if np.isinf(changed.value).any():
+                raise LookupError("a missing category has no row in the table")
             matrix[changed.candidate[:, None], columns] = values[changed.value.astype(int)]
         for block in self.numbers:
             matrix[:, block.outputs] = _dense(block.transform(positions[:, block.genes]))

@@ -18,17 +18,25 @@ def load(
     preprocess: Any = None,
     loader: Any = None,
     policy: Any = None,
+    threshold: float | None = None,
 ) -> Any:
     """Open a saved explainer or fine-tuned network.
 
     Saved folders hold no code, so pass back what cannot be stored: your `model`, your own CNN's
-    `preprocess` and `loader`, and a table's `policy` if it has functions in it.
+    `preprocess` and `loader`, and a table's `policy` if it has functions in it. A `threshold`
+    replaces a table explainer's cut-off.
     """
     saved = store.load(folder)
     if saved.kind not in _RESTORERS:
         raise ElsewiseError(f"{folder} holds a {saved.kind!r}, which is unknown here. Upgrade elsewise.")
     restore = import_module(f"elsewise.{_RESTORERS[saved.kind]}").restore
-    options = {"model": model, "preprocess": preprocess, "loader": loader, "policy": policy}
+    options = {
+        "model": model,
+        "preprocess": preprocess,
+        "loader": loader,
+        "policy": policy,
+        "threshold": threshold,
+    }
     given = {name: value for name, value in options.items() if value is not None}
     if needless := sorted(given.keys() - signature(restore).parameters.keys()):
         raise ElsewiseError(f"{folder} is of the kind {saved.kind!r}. Leave out {listed(needless)}.")

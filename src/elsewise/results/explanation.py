@@ -236,7 +236,7 @@ class Explanation:
             yield fill(wording.already, **words)
         elif self.reasons:
             yield fill(wording.found, **words)
-            yield from self._reasons(top)
+            yield from self.reason_passages(top)
             yield from (
                 self._advice(top)
                 if self.answers
@@ -251,7 +251,8 @@ class Explanation:
             yield fill(wording.found, **words)
             yield from self._advice(top, introduced=True)
 
-    def _reasons(self, top: int | None) -> Iterator[Passage]:
+    def reason_passages(self, top: int | None = None) -> Iterator[Passage]:
+        """Where there are reasons: their statements, what changing them does, and any lesser ones."""
         wording = self.voice.wording
         if self.why:
             yield from self._turning(self.why, "reason", top)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from elsewise import store
 from elsewise.results.explanation import Explanation, Voice
-from elsewise.results.flat import case_frame
+from elsewise.results.flat import case_frame, flat_fields
 from elsewise.results.jsonable import jsonable
 from elsewise.results.summary import Summary, summarise
 
@@ -87,7 +87,8 @@ class Explanations(Sequence[Explanation]):
         return case_frame(self.cases, self.voice, with_reasons=bool(self.run.options.get("why")))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": JSON_FORMAT, **jsonable(self.run), "cases": [case.to_dict() for case in self.cases]}
+        cases = [case.to_dict() | flat_fields(case) for case in self.cases]
+        return {"format": JSON_FORMAT, **jsonable(self.run), "cases": cases}
 
     def to_json(self, path: store.AnyPath | None = None) -> str:
         return store.written(json.dumps(self.to_dict(), indent=1, ensure_ascii=False), path)

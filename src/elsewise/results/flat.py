@@ -54,6 +54,17 @@ def reason_columns(reasons: Sequence[Sequence[Reason]]) -> dict[str, Any]:
     return columns
 
 
+def flat_fields(case: Explanation) -> dict[str, Any]:
+    """`fragile` and the columns of the reasons, for JSON."""
+    fields: dict[str, Any] = {"fragile": case.answers[0].fragile if case.answers else None}
+    for place in range(MOST_REASONS):
+        cells = _cells(case.reasons[place]) if place < len(case.reasons) else [None] * len(_REASON_TYPES)
+        fields |= {
+            f"reason_{place + 1}{suffix}": cell for suffix, cell in zip(_REASON_TYPES, cells, strict=True)
+        }
+    return fields
+
+
 def _cells(reason: Reason) -> list[Any]:
     texts = [None if value is None else str(value) for value in (reason.feature, reason.value, reason.usual)]
     return [*texts, reason.share, reason.code, reason.changeable]

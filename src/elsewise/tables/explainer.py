@@ -285,12 +285,14 @@ class TableExplainer:
         return cases, np.concatenate(genes)
 
 
-def restore(saved: Saved, *, model: Any = None, policy: Policy | None = None) -> TableExplainer:
+def restore(
+    saved: Saved, *, model: Any = None, policy: Policy | None = None, threshold: float | None = None
+) -> TableExplainer:
     """`policy` replaces the saved one, which it must where that had functions in it."""
     if model is None:
         raise ElsewiseError("A saved explainer holds no model. Pass yours: load(folder, model=model).")
     data, settings = read(saved, policy)
-    return TableExplainer(model, data, **settings)
+    return TableExplainer(model, data, **settings | ({} if threshold is None else {"threshold": threshold}))
 
 
 def _names(rows: pd.DataFrame, names: Iterable[Hashable] | None) -> list[Hashable]:

@@ -1,5 +1,7 @@
 """A real server whose model is slow for rows with 99 photos, and notes each call for them."""
 
+import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +9,8 @@ import httpx
 import pytest
 
 import elsewise as ew
+from elsewise import progress
+from elsewise.app.server.scheduler import Scheduler
 
 from ..serving import serving
 
@@ -63,3 +67,22 @@ def test_rows_beyond_the_time_limit_say_so(folder):
         cases = client.post("/explain", json={"rows": LIGHT["rows"] * 4 + HEAVY["rows"][4:]}).json()["cases"]
     assert (len(cases), cases[0]["status"]) == (20_000, "found")
     assert "limit of 1 s" in cases[-1]["error"]
+
+
+def test_long_work_lets_short_work_in_on_its_own_thread():
+    passed = []
+
+    def long():
+        while not passed:
+            progress.checkpoint()
+            time.sleep(0.01)
+        return threading.current_thread()
+
+    async def both(scheduler):
+        short = scheduler.run(lambda: passed.append(threading.current_thread()))
+        return await asyncio.gather(scheduler.run_long(long), short)
+
+    # Playwright keeps an event loop running on the main thread.
+    with ThreadPoolExecutor(1) as worker, ThreadPoolExecutor(1) as loop:
+        thread, _ = loop.submit(asyncio.run, both(Scheduler(worker, 20))).result()
+    assert passed == [thread]

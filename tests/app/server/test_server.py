@@ -56,7 +56,9 @@ def test_answers_equal_the_librarys(client, explainer, fraud, rows):
     reply = client.post("/explain", json={"rows": rows, "target": "legit", "threshold": 0.3, "count": 2})
     own = explainer.explain(fraud.queue.reset_index(drop=True), "legit", threshold=0.3, count=2)
     assert reply.json() == json.loads(own.to_json())
-    assert ew.RuleSet.from_json(client.get("/rules?max_depth=1").text) == explainer.rules(max_depth=1)
+    assert list(ew.RuleSet.from_json(client.get("/rules?max_depth=1").text)) == list(
+        explainer.rules(max_depth=1)
+    )
     assert client.base_url.host == "127.0.0.1"
 
 
@@ -178,3 +180,40 @@ def test_a_cut_off_is_saved_and_served(run, rows):
         create_app(table, ThreadPoolExecutor(1), Limits(9, 9999, 1)), base_url="http://localhost"
     )
     assert client.post("/explain", json={"rows": rows[:1]}).json()["cutoffs"] == [0.2]
+    assert ew.load("saved", model=load_model("model.skops"), threshold=0.7).threshold == 0.7
+
+
+def test_reasons_come_as_flat_fields_and_a_request_can_freeze_one(client, explainer, fraud, rows):
+    (case,) = client.post("/explain", json={"rows": rows[:1]}).json()["cases"]
+    own = explainer.explain(fraud.queue[:1])[0]
+    assert (case["reason_1"], case["reason_1_share"]) == (own.reasons[0].feature, own.reasons[0].share)
+    assert case["fragile"] is own.answers[0].fragile
+    frozen = [change.feature for change in own.changes]
+    request = {"rows": rows[:1], "freeze": frozen, "why": False, "objective": "cost"}
+    (other,) = client.post("/explain", json=request).json()["cases"]
+    assert other["reason_1"] is None
+    assert other["changes"] and not {change["feature"] for change in other["changes"]} & set(frozen)
+
+
+def test_what_if_gives_the_models_own_score(client, fraud, rows):
+    request = {"rows": [rows[0], 7, rows[1]], "names": ["a", "b", "c"], "changes": {"rent": 71}}
+    first, bad, second = client.post("/what-if", json=request).json()["cases"]
+    before, after = (fraud.model.predict_proba(x)[:2, 1] for x in (fraud.queue, fraud.queue.assign(rent=71)))
+    assert [first["old_score"], second["old_score"]] == pytest.approx(before)
+    assert [first["score"], second["score"]] == pytest.approx(after)
+    assert (first["name"], "JSON object" in bad["error"]) == ("a", True)
+    assert first["reason_1"] in fraud.features
+    for changes, cause in (({"rant": 1}, "Did you mean 'rent'"), ({"rent": "much"}, "needs a number")):
+        refusal = client.post("/what-if", json={"rows": rows, "changes": changes})
+        assert (refusal.status_code, cause in refusal.json()["detail"]) == (422, True)
+
+
+def test_audits_and_other_formats(explainer, fraud):
+    app = create_app(explainer, ThreadPoolExecutor(1), Limits(999, 999_999, 1))
+    client = TestClient(app, base_url="http://localhost")
+    assert client.get("/audit").text == explainer.audit().to_json()
+    request = {"rows": fraud.features.to_dict("records"), "labels": fraud.history.verdict.tolist()}
+    counts = pd.crosstab(fraud.history.verdict, fraud.model.predict(fraud.features)).to_numpy().tolist()
+    assert client.post("/audit", json=request).json()["confusion"]["counts"] == counts
+    assert client.get("/rules?max_depth=1&format=sql").text == explainer.rules(max_depth=1).to_sql()
+    assert client.get("/rules?max_depth=1&format=csv").text.startswith("rule,conditions")

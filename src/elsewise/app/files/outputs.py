@@ -53,13 +53,13 @@ def inside(path: Path, folder: Path) -> bool:
 
 def write(path: Path, frame: Callable[[], pd.DataFrame], **texts: Callable[[], str]) -> None:
     """Write the format that the path's ending names: the frame, or one of `texts`."""
-    ending = path.suffix.lower().removeprefix(".")
+    store.write_file(path, formatted(path.suffix.lower().removeprefix("."), frame, **texts))
+
+
+def formatted(ending: str, frame: Callable[[], pd.DataFrame], **texts: Callable[[], str]) -> str | bytes:
     if ending == "csv":
-        store.write_file(path, _csv(frame()))
-    elif ending == "parquet":
-        store.write_file(path, parquet(_arrow(frame())))
-    else:
-        store.write_file(path, texts[ending]())
+        return _csv(frame())
+    return parquet(_arrow(frame())) if ending == "parquet" else texts[ending]()
 
 
 def _csv(frame: pd.DataFrame) -> str:

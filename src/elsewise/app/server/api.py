@@ -1,13 +1,12 @@
 """The routes that every explainer has."""
 
 from concurrent.futures import Executor
-from functools import cache
 from importlib.metadata import version
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import Depends, FastAPI, Query, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
 from elsewise.app.commands.session import Explainer
@@ -16,18 +15,16 @@ from elsewise.app.server.gate import Gate, Limits
 from elsewise.app.server.images import image_routes
 from elsewise.app.server.rows import table_routes
 from elsewise.app.server.scheduler import Scheduler
+from elsewise.app.server.surveys import Surveys, survey_routes
 from elsewise.errors import ElsewiseError
-from elsewise.results.rules import RuleSet
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.models.calls import Outage
-
-_DEEPEST = 5
 
 
 def create_app(
     explainer: Explainer, worker: Executor, limits: Limits, threshold: float | None = None
 ) -> FastAPI:
-    """The `worker` makes every call of the model. `threshold` is the cut-off for requests that give none."""
+    """The `worker` makes every call of the model. A `threshold` replaces an image explainer's cut-off."""
     app = FastAPI(
         title="elsewise",
         version=version("elsewise"),
@@ -42,27 +39,18 @@ def create_app(
 
     scheduler = Scheduler(worker, limits.seconds)
 
-    @cache
-    def fitted(max_depth: int) -> RuleSet:
-        if isinstance(explainer, TableExplainer):
-            return explainer.rules(max_depth, threshold)
-        return explainer.rules(max_depth=max_depth)
-
     @app.get("/health")
     async def health() -> dict[str, Literal["ok"]]:
         """Whether the server is up. It needs no token."""
         return {"status": "ok"}
 
-    @app.get("/rules", dependencies=guarded)
-    async def rules(max_depth: Annotated[int, Query(ge=1, le=_DEEPEST)] = 3) -> Response:
-        """The rules and their evidence. They are fitted at the first request, and then kept."""
-        rule_set = await scheduler.run(lambda: fitted(max_depth).to_json(), limited=False)
-        return Response(rule_set, media_type="application/json")
-
+    surveys = Surveys(explainer, scheduler)
     if isinstance(explainer, TableExplainer):
-        app.include_router(table_routes(explainer, scheduler, threshold, limits.rows), dependencies=guarded)
+        routers = [table_routes(explainer, scheduler, limits.rows)]
     else:
-        app.include_router(image_routes(explainer, scheduler, threshold), dependencies=guarded)
+        routers = [image_routes(explainer, scheduler, threshold)]
+    for router in (*routers, survey_routes(surveys, scheduler)):
+        app.include_router(router, dependencies=guarded)
     add_docs(app)
     return app
 

@@ -11,7 +11,7 @@ from elsewise.files.cells import ColumnType, typed
 from elsewise.files.numbers import DecimalClues
 from elsewise.numeric import roundest
 from elsewise.results.jsonable import jsonable
-from elsewise.tables.data.features import Category, Date, Number, OneHot
+from elsewise.tables.data.features import Category, Date, Feature, Number, OneHot
 from elsewise.tables.explainer import TableExplainer
 
 _JSON_TYPES = {"number": "number", "flag": "boolean"}
@@ -32,7 +32,21 @@ class Records:
         """A made-up row: round numbers from the middle of each column, and common categories."""
         return {name: jsonable(self._made_up(name)) for name in self._types}
 
-    def frame(self, records: list[Any]) -> pd.DataFrame:
+    def example_change(self) -> dict[str, Any]:
+        """Another made-up value, for the first column of numbers."""
+        for name, feature in self._features.items():
+            if type(feature) is Number and not feature.locked:
+                high = roundest(*np.quantile(feature.quantiles, [0.7, 0.95], method="nearest"))
+                return {name: jsonable(feature.value(float(high)))}
+        return {}
+
+    def changes(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """`what_if` reads numbers and categories itself. Other values are read as a row's are."""
+        passed = [name for name in changes if type(self._features.get(name)) is Feature]
+        cells = {name: pd.Series([changes[name]], dtype=object, name=name) for name in passed}
+        return changes | {name: _column(cells[name], self._types[name]).iloc[0] for name in passed}
+
+    def frame(self, records: list[Any], names: list[Any]) -> pd.DataFrame:
         """Cells are read as those of a file are."""
         for record in records:
             if not isinstance(record, dict) or any(
@@ -42,7 +56,8 @@ class Records:
             if lacking := [name for name in self._types if name not in record]:
                 raise ElsewiseError(f"The row lacks {listed(lacking)}. Give null for a missing value.")
         cells = {n: pd.Series([record[n] for record in records], dtype=object, name=n) for n in self._types}
-        return pd.DataFrame({name: _column(cells[name], expected) for name, expected in self._types.items()})
+        frame = pd.DataFrame({name: _column(cells[name], expected) for name, expected in self._types.items()})
+        return frame.set_axis(pd.Index(names, dtype=object))
 
     def _described(self, name: str) -> dict[str, Any]:
         feature, kind = self._features[name], _JSON_TYPES.get(self._types[name].kind or "", "string")

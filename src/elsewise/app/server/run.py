@@ -7,6 +7,7 @@ from pathlib import Path
 
 import uvicorn
 
+from elsewise import store
 from elsewise.app.commands.images import loader, preprocessing
 from elsewise.app.commands.session import Explainer
 from elsewise.app.files.models import load_model
@@ -47,8 +48,13 @@ def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Expl
     model = (
         load_model(options.model, options.trust, options.weights, options.missing) if options.model else None
     )
+    threshold = options.threshold if store.kind_of(saved) == "table" else None
     explainer: Explainer = load(
-        saved, model=model, preprocess=preprocessing(images, model), loader=loader(images)
+        saved,
+        model=model,
+        preprocess=preprocessing(images, model),
+        loader=loader(images),
+        threshold=threshold,
     )
     if not hasattr(explainer, "explain"):
         raise ElsewiseError(f"{saved} holds a network, not an explainer. Save one with `rules --save`.")

@@ -17,7 +17,7 @@ from elsewise import progress
 
 _Made = TypeVar("_Made")
 
-# About how long a small request may have to wait for a chunk of a large one.
+# About how long a small request may have to wait for a large one.
 _SECONDS_A_CHUNK = 0.2
 _FIRST_CHUNK, _MOST_GROWTH = 2, 8
 # A slow model may take as long for 100 rows as for 2. With this much slack its chunks still grow.
@@ -31,17 +31,28 @@ class _Stopped(BaseException):
 
 
 class Scheduler:
-    """Work stops at the model's next call if its request is cancelled, or has had its `seconds`."""
+    """Work stops at the model's next call if its request is cancelled, or has had its `seconds`.
+
+    Work that goes on for long also lets waiting work in at that point, on the same thread.
+    """
 
     def __init__(self, worker: Executor, seconds: float) -> None:
         self._worker, self.seconds = worker, seconds
         self._waiting: PriorityQueue[tuple[float, int, Future[Any], Callable[[], Any]]] = PriorityQueue()
         self._arrivals = count()
+        self._interrupting = False
 
-    async def run(self, work: Callable[[], _Made], *, limited: bool = True) -> _Made:
-        """The result of `work`. What is made once and then kept, as rules are, need not be `limited`."""
+    async def run(self, work: Callable[[], _Made]) -> _Made:
+        """The result of work on a case or a few."""
         try:
-            return (await self._turn(work, self.seconds if limited else math.inf, False))[0]
+            return (await self._turn(work, self.seconds, monotonic()))[0]
+        except _Stopped:
+            raise HTTPException(504, f"The request {self.too_long}.") from None
+
+    async def run_long(self, work: Callable[[], _Made], *, limited: bool = True) -> _Made:
+        """The result of work that interrupts no other. What is made once and kept need not be `limited`."""
+        try:
+            return (await self._turn(work, self.seconds if limited else math.inf, None))[0]
         except _Stopped:
             raise HTTPException(504, f"The request {self.too_long}.") from None
 
@@ -51,8 +62,9 @@ class Scheduler:
         size, used, aim = _FIRST_CHUNK, 0.0, 0.0
         while len(made) < total and used < self.seconds:
             chunk = range(len(made), min(len(made) + size, total))
+            due = monotonic() + bool(made) * _SECONDS_OF_COURTESY
             try:
-                some, took = await self._turn(partial(work, chunk), self.seconds - used, bool(made))
+                some, took = await self._turn(partial(work, chunk), self.seconds - used, due)
             except _Stopped:
                 break
             aim = aim or max(_SECONDS_A_CHUNK, _SLACK * took)
@@ -67,28 +79,49 @@ class Scheduler:
     def too_long(self) -> str:
         return f"took over the limit of {self.seconds:g} s. Ask for less, or raise --max-seconds"
 
-    async def _turn(self, work: Callable[[], _Made], seconds: float, again: bool) -> tuple[_Made, float]:
+    async def _turn(
+        self, work: Callable[[], _Made], seconds: float, due: float | None
+    ) -> tuple[_Made, float]:
+        """The result and the time that it took. Work that is not `due` waits until the thread is free."""
         abandoned = threading.Event()
-
-        def timed() -> tuple[_Made, float]:
-            started = monotonic()
-
-            def check() -> None:
-                if abandoned.is_set() or monotonic() - started > seconds:
-                    raise _Stopped
-
-            with progress.watched_by(check):
-                return work(), monotonic() - started
-
+        timed = partial(self._timed, work, seconds, abandoned)
         future: Future[tuple[_Made, float]] = Future()
-        self._waiting.put((monotonic() + again * _SECONDS_OF_COURTESY, next(self._arrivals), future, timed))
-        self._worker.submit(self._serve_next)
+        if due is None:
+            future = self._worker.submit(timed)
+        else:
+            self._waiting.put((due, next(self._arrivals), future, timed))
+            self._worker.submit(self._serve_next)
         try:
             return await asyncio.wrap_future(future)
         finally:
             abandoned.set()
 
+    def _timed(
+        self, work: Callable[[], _Made], seconds: float, abandoned: threading.Event
+    ) -> tuple[_Made, float]:
+        used, resumed, thread = 0.0, monotonic(), threading.current_thread()
+
+        def check() -> None:
+            nonlocal used, resumed
+            stretch = monotonic() - resumed
+            if abandoned.is_set() or used + stretch > seconds:
+                raise _Stopped
+            if stretch > _SECONDS_A_CHUNK and not self._interrupting and threading.current_thread() is thread:
+                self._let_others_in()
+                used, resumed = used + stretch, monotonic()
+
+        with progress.watched_by(check):
+            return work(), used + monotonic() - resumed
+
+    def _let_others_in(self) -> None:
+        self._interrupting, until = True, monotonic() + _SECONDS_A_CHUNK
+        while not self._waiting.empty() and monotonic() < until:
+            self._serve_next()
+        self._interrupting = False
+
     def _serve_next(self) -> None:
+        if self._waiting.empty():
+            return
         *_, future, work = self._waiting.get()
         if future.set_running_or_notify_cancel():
             try:

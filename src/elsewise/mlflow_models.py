@@ -27,7 +27,8 @@ def unpacked(model: Any) -> Any:
         require("mlflow", "mlflow")
         with as_bad_input(f"MLflow could not load {model}"):
             return _loaded(str(model))
-    if not isinstance(model, getattr(sys.modules.get("mlflow.pyfunc"), "PyFuncModel", ())):
+    wrapper: Any = getattr(sys.modules.get("mlflow.pyfunc"), "PyFuncModel", ())
+    if not isinstance(model, wrapper):
         return model
     if model.metadata.flavors.keys() & set(_FLAVORS):
         return model.get_raw_model()

@@ -60,7 +60,15 @@ def test_why_names_a_frozen_cause_beside_what_to_do(explain):
         options={"why": True},
     )
     assert [change.feature for change in case.why.changes] == ["income"]
-    assert str(case).splitlines() == []
+    assert str(case).splitlines() == [
+        "Row 0 is scored 0.061 (the target is 0.5 or more) because",
+        "  income is 30,000 INSTEAD OF 83,000",
+        "With that changed it is 0.93.",
+        "Lesser reasons: home.",
+        "Within the policy, it would be 0.5001 if",
+        '  home were "own"       INSTEAD OF "rent"',
+        "  debt were 4.1 or less INSTEAD OF 10 [D2]",
+    ]
 
 
 def test_a_special_code_is_a_state_and_never_an_answer(explain):

@@ -15,6 +15,7 @@ from pydantic import StringConstraints
 from elsewise.arrays import Bools
 from elsewise.columns import as_floats, days, numpy_dtype
 from elsewise.errors import ElsewiseError, suggest
+from elsewise.results.units import with_unit
 
 Label: TypeAlias = str | bool | int | float
 Column: TypeAlias = NDArray[Any]
@@ -111,7 +112,7 @@ class Measurement:
         if self.dates:
             return day(value)
         exact = (Decimal(str(value)) * Decimal(str(self.scale))).normalize() + 0
-        return self.unit.replace("{}", f"{exact:,f}" if abs(exact) >= 10_000 else f"{exact:f}")
+        return with_unit(self.unit, f"{exact:,f}" if abs(exact) >= 10_000 else f"{exact:f}")
 
     def category(self, value: Label) -> str:
         """A category as it is printed. Text is quoted, so that "1" and 1 stay apart."""

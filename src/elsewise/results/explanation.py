@@ -199,6 +199,8 @@ class Explanation:
     """How many rows the model scored for this case."""
     reasons: tuple[Reason, ...] = ()
     """Largest first."""
+    values: Mapping[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+    """A row's own cells in the model's columns, less identifiers and free text."""
     voice: Voice = field(default_factory=Voice, repr=False, compare=False)
 
     @property
@@ -215,8 +217,15 @@ class Explanation:
             raise ElsewiseError(Argument.given("top", top), " would show nothing. Give 1 or more.")
         return "\n".join(p if isinstance(p, str) else self._aligned(p) for p in self.passages(top) if p)
 
+    def notice(self) -> str:
+        """The principal reasons and the advice for the person concerned, without scores or fragile advice."""
+        from elsewise.results.notice import notice
+
+        return notice(self)
+
     def to_dict(self) -> dict[str, Any]:
-        return {**jsonable(self), "changes": jsonable(self.changes), "text": self.text()}
+        shown = {"values": self.values} if self.values else {}
+        return {**jsonable(self), **jsonable(shown | {"changes": self.changes}), "text": self.text()}
 
     def __str__(self) -> str:
         return self.text()
@@ -270,7 +279,7 @@ class Explanation:
             named = [reason.feature for reason in shown]
         lesser = [reason for reason in self.reasons if reason.feature not in named]
         if lesser and wording.offers("lesser"):
-            yield fill(wording.lesser, labels=", ".join(self._coded(r.label, r.code) for r in lesser))
+            yield fill(wording.lesser, labels=", ".join(wording.coded(r.label, r.code) for r in lesser))
 
     def _advice(self, top: int | None, *, introduced: bool = False) -> Iterator[Passage]:
         wording = self.voice.wording
@@ -331,12 +340,9 @@ class Explanation:
             f"{before:<{width}}{keyword}{after}" if keyword else before for before, keyword, after in parts
         ]
         return "\n".join(
-            "  " + self._coded(line, change.reason)
+            "  " + self.voice.wording.coded(line, change.reason)
             for change, line in zip(statements.changes, lines, strict=True)
         )
-
-    def _coded(self, text: str, code: str | None) -> str:
-        return fill(self.voice.wording.reason, statement=text, code=code) if code else text
 
 
 def _advises(answer: Answer) -> bool:

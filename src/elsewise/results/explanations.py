@@ -33,6 +33,8 @@ class Run:
     policy: Mapping[str, Any]
     budget: Mapping[str, Any]
     versions: Mapping[str, str]
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    """Of the `model`, by its scores on fixed reference rows, and of the reference `data`."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Explanations(Sequence[Explanation]):
     voice: Voice = field(default_factory=Voice)
     labels: Mapping[Hashable, str] = field(default_factory=dict)
     distributions: Mapping[Hashable, Distribution] = field(default_factory=dict)
+    setting: Mapping[str, str] = field(default_factory=dict)
+    """The model, the data, the target, the cut-off, any margin and the policy, in words."""
 
     @overload
     def __getitem__(self, index: int) -> Explanation: ...

@@ -15,6 +15,7 @@ from elsewise.results.explanation import Change, Explanation, Reason, is_amount
 from elsewise.results.image_explanation import Hiding
 from elsewise.results.jsonable import as_python, jsonable
 from elsewise.results.shares import Share, percent
+from elsewise.results.units import singular, with_unit
 from elsewise.results.wording import Wording
 
 MOST_GROUPS = 200
@@ -155,7 +156,7 @@ def _change(changes: list[Change], answered: int) -> Recurring:
         first.feature,
         first.label,
         share,
-        f"{'up' if rising else 'down'} by {first.unit.replace('{}', digits)}",
+        f"{'up' if rising else 'down'} by {singular(with_unit(first.unit, digits))}",
         size,
     )
 

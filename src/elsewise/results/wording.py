@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from elsewise.errors import suggest
+from elsewise.results.units import is_money, singular, with_unit
 
 _SLOT = re.compile(r"\{(\w+)\}")
 # Nobody reads more digits than these, or counts the zeros of numbers beyond these sizes.
@@ -43,7 +44,7 @@ class Wording(BaseModel):
     cutoff: str = "{score}; the cut-off is {cutoff}"
     aim: str = "the target is {range}"
     margin: str = "{score}, with a margin of {margin}"
-    points: str = "{count} points"
+    points: str = "{count} percentage points"
     category: str = '"{value}"'
     found: str = "{subject} is scored {scored} because"
     plain: str = "{subject} is scored {scored}."
@@ -83,6 +84,13 @@ class Wording(BaseModel):
     linked: str = "{label} is linked to {other}"
     data_range: str = "the data's own ranges and pairs of categories"
     error: str = "{subject} could not be explained: {cause}"
+    notice_outcome: str = 'The outcome is "{outcome}".'
+    notice_reason: str = "The main reason is that"
+    notice_reasons: str = "The main reasons are that"
+    notice_advice: str = "The outcome would be different if"
+    notice_advice_all: str = "The outcome would be different if, together,"
+    notice_alternative: str = "or if"
+    instead: str = "instead of"
     decimal_mark: str = "."
     thousands_mark: str = ","
 
@@ -97,9 +105,17 @@ class Wording(BaseModel):
         """Whoever has reworded the statement, and not the advice, gets their statement for both."""
         return "advice" in self.model_fields_set or "statement" not in self.model_fields_set
 
+    @property
+    def is_english(self) -> bool:
+        """A translation replaces these too, where a rewording keeps one or the other."""
+        return "instead of" in self.statement.lower() or "or_more" not in self.model_fields_set
+
     def offers(self, key: str) -> bool:
         """A sentence in another language is better without a clause than with an English one."""
         return key in self.model_fields_set or "found" not in self.model_fields_set
+
+    def coded(self, text: str, code: str | None) -> str:
+        return fill(self.reason, statement=text, code=code) if code else text
 
     def percent(self, share: float, cutoffs: tuple[float, ...] = ()) -> str:
         """A probability in few digits. It reads 0%, 100% or like a cut-off only if it is exactly that."""
@@ -178,7 +194,7 @@ class Style:
             return self.wording.missing
         text = self._plain(value, extra)
         if term := self._term(value):
-            return fill(term.say, value=text, size=text.replace("-", "", 1))
+            return self._counted(fill(term.say, value=text, size=text.replace("-", "", 1)))
         if isinstance(value, Real) and value in self.codes:
             return fill(self.wording.code, value=f"{value:g}")
         return fill(self.wording.category, value=text) if quoted and isinstance(value, str) else text
@@ -210,7 +226,10 @@ class Style:
             return value.date().isoformat()
         if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
             return str(value)
-        return self.unit.replace("{}", self.wording.marked(self._digits(value, extra)))
+        return self._counted(with_unit(self.unit, self.wording.marked(self._digits(value, extra))))
+
+    def _counted(self, text: str) -> str:
+        return singular(text) if "1 " in text and self.wording.is_english else text
 
     def _digits(self, value: float | Decimal, extra: int) -> str:
         if self.format and not extra:
@@ -227,4 +246,6 @@ class Style:
                 return np.format_float_scientific(value, max(digits - 1, 0), trim="-")
             value = round(value, digits - size)
         text = format(Decimal(str(value + 0)), ",f" if self.grouped else "f")
-        return text.rstrip("0").rstrip(".") if "." in text else text
+        whole, _, fraction = text.partition(".")
+        fraction = fraction.rstrip("0")
+        return f"{whole}.{fraction:0<{2 * is_money(self.unit) or 1}}" if fraction else whole

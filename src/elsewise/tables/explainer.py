@@ -1,6 +1,8 @@
 """The public face of the table half."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -30,6 +32,7 @@ from elsewise.tables.fitted import FittedTable, Settings, fit
 from elsewise.tables.models.inputs import columns_of
 from elsewise.tables.persistence import read, save
 from elsewise.tables.policy import Policy
+from elsewise.tables.provenance import own_values, probes_differ
 from elsewise.workers import mapped
 
 if TYPE_CHECKING:
@@ -133,13 +136,15 @@ class TableExplainer:
         changes = Decoder(self.schema, self._fitted.derived, aligned).changes(
             Candidates(np.arange(len(genes)), genes)
         )
+        values = own_values(self.schema, aligned)
         return Explanations(
-            cases=tuple(cases),
+            cases=tuple(replace(case, values=row) for case, row in zip(cases, values, strict=True)),
             counterfactuals=kind.restore(written_back(given, aligned, changes, columns)),
             run=query.run(target),
             voice=query.voice,
             labels={feature.name: feature.style.label for feature in self.schema.features},
             distributions=self._fitted.distributions,
+            setting=query.setting,
         )
 
     def reasons(
@@ -291,8 +296,15 @@ def restore(
     """`policy` replaces the saved one, which it must where that had functions in it."""
     if model is None:
         raise ElsewiseError("A saved explainer holds no model. Pass yours: load(folder, model=model).")
-    data, settings = read(saved, policy)
-    return TableExplainer(model, data, **settings | ({} if threshold is None else {"threshold": threshold}))
+    data, settings, probes = read(saved, policy)
+    table = TableExplainer(model, data, **settings | ({} if threshold is None else {"threshold": threshold}))
+    if probes is not None and (difference := probes_differ(table.fitted, probes)):
+        warnings.warn(
+            f"This is not the model that the explainer was saved with: {difference}. Its answers are about "
+            "the model that you passed. If that is intended, save the explainer again.",
+            stacklevel=3,
+        )
+    return table
 
 
 def _names(rows: pd.DataFrame, names: Iterable[Hashable] | None) -> list[Hashable]:

@@ -24,7 +24,7 @@ from elsewise.tables.data.relations import Relations
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.models.adapters import adapt
 from elsewise.tables.models.fast_path import FastPath, fast_path_through
-from elsewise.tables.models.inputs import encoded_by, model_columns, steps_of
+from elsewise.tables.models.inputs import encoded_by, libraries_of, model_columns, steps_of
 from elsewise.tables.models.model import Model
 from elsewise.tables.models.probing import probe
 from elsewise.tables.models.trend import Basis, Trend, affordable, basis_for, fit_trends
@@ -56,6 +56,8 @@ class FittedTable:
 
     model: Model
     model_name: str
+    libraries: tuple[str, ...]
+    """The packages that the model comes from."""
     data: pd.DataFrame
     """The reference rows that are kept, in the model's columns."""
     kept: Ints
@@ -84,6 +86,12 @@ class FittedTable:
     def kept_index(self) -> pd.Index:
         """The labels of the rows in `data`, or else their places."""
         return pd.Index(self.kept) if self.index is None else self.index[self.kept]
+
+    @property
+    def in_words(self) -> dict[str, str]:
+        used = f"{len(self.data):,} of " * (len(self.data) < self.row_count)
+        data = f"{used}{self.row_count:,} reference rows, {self.data.shape[1]:,} columns"
+        return {"Model": self.model_name, "Data": data}
 
     def outcome(self, threshold: float | None = None, target: Any = (None, None)) -> Outcome:
         """How the model is read, at the explainer's cut-off unless another is given."""
@@ -138,16 +146,15 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
     given, container = to_pandas(table, "reference data")
     _check_size(given)
     model = unpacked(model)
-    adapter, policy, seed = adapt(model), settings.policy, settings.seed
-    columns, kept = model_columns(model, list(given.columns)), kept_rows(len(given), seed)
+    adapter, policy = adapt(model), settings.policy
+    columns, kept = model_columns(model, list(given.columns)), kept_rows(len(given))
     data = given[columns].take(kept).reset_index(drop=True)
     unused = (*unused, *given.columns.difference(columns, sort=False))
     schema = Schema.infer(data, policy, encoded_by(model, data), unused)
     if not schema.searched:
         raise ElsewiseError(f"None of the columns {listed(columns)} holds numbers or categories to change.")
     derived = derived_columns(data.head(_SCORED_ROWS), policy)
-    # The seed is the search's: the reasons must not depend on it.
-    sample = data.take(_drawn(len(data), min(_SCORED_ROWS, _SCORED_CELLS // len(columns)), 0))
+    sample = data.take(_drawn(len(data), min(_SCORED_ROWS, _SCORED_CELLS // len(columns))))
     scored = probe(adapter, container, schema, sample, settings.classes, settings.output)
     # A cut-off that does not suit the model should fail here, not at the first row.
     scored.outcome(settings.threshold)
@@ -159,6 +166,7 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
     return FittedTable(
         model=scored,
         model_name=getattr(model, "__name__", None) or type(steps_of(model)[-1]).__name__,
+        libraries=libraries_of(model),
         data=data,
         kept=kept,
         row_count=len(given),
@@ -173,9 +181,9 @@ def fit(model: Any, table: Any, settings: Settings) -> FittedTable:
     )
 
 
-def kept_rows(count: int, seed: int) -> Ints:
+def kept_rows(count: int) -> Ints:
     """Which of so many reference rows are used: all of them, up to a limit."""
-    return np.sort(_drawn(count, MOST_ROWS, seed))
+    return np.sort(_drawn(count, MOST_ROWS))
 
 
 def _check_size(data: pd.DataFrame) -> None:
@@ -188,5 +196,6 @@ def _check_size(data: pd.DataFrame) -> None:
         raise ElsewiseError(f"The data has {len(data.columns):,} columns, and the limit is {MOST_COLUMNS:,}.")
 
 
-def _drawn(count: int, most: int, seed: int) -> Ints:
-    return np.random.default_rng(seed).choice(count, min(count, most), replace=False)
+def _drawn(count: int, most: int) -> Ints:
+    """The user's seed is the search's alone: reasons and fingerprints must not depend on it."""
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)

@@ -11,12 +11,15 @@ import pyarrow as pa
 from pydantic import BaseModel, StringConstraints
 
 from elsewise import store
+from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError, as_bad_input, listed, require
 from elsewise.frames import Container, Library, to_pandas
 from elsewise.readout import parse_choice
+from elsewise.results.jsonable import jsonable
 from elsewise.tables.data.tagged_json import tagged, untagged
 from elsewise.tables.fitted import FittedTable, SavedRows
 from elsewise.tables.policy import Policy
+from elsewise.tables.provenance import probe_scores
 
 
 class _Codes(BaseModel):
@@ -42,6 +45,8 @@ class _Settings(BaseModel):
     sparse_form: Annotated[str, StringConstraints(pattern=r"^[a-z]{3}_(matrix|array)$")] | None = None
     columns: list[Any]
     storage: list[_Storage]
+    probes: list[list[float | None]] | None = None
+    """The model's outputs on some reference rows, by which it is recognised."""
 
 
 def save(fitted: FittedTable, folder: store.AnyPath) -> None:
@@ -57,8 +62,8 @@ def save(fitted: FittedTable, folder: store.AnyPath) -> None:
     store.save(folder, "table", files)
 
 
-def read(saved: store.Saved, policy: Policy | None) -> tuple[Any, dict[str, Any]]:
-    """The reference rows, and the keywords of the explainer that saved them."""
+def read(saved: store.Saved, policy: Policy | None) -> tuple[Any, dict[str, Any], Floats | None]:
+    """The reference rows, the keywords of the explainer that saved them, and its model's scores on probes."""
     settings, data = _read(saved.files)
     derived = settings.policy.get("derived", {})
     if policy is None and (functions := [name for name in derived if derived[name] == "function"]):
@@ -66,7 +71,8 @@ def read(saved: store.Saved, policy: Policy | None) -> tuple[Any, dict[str, Any]
     # The saved policy was checked against all columns, some of which the model may have ignored.
     unused = () if policy else tuple(name for _, name in Policy(**settings.policy).mentions())
     keywords = settings.model_dump(include={"seed", "classes", "threshold", "output"})
-    return SavedRows(data, unused), keywords | {"policy": policy or Policy(**settings.policy)}
+    probes = None if settings.probes is None else np.array(settings.probes, float)
+    return SavedRows(data, unused), keywords | {"policy": policy or Policy(**settings.policy)}, probes
 
 
 def _files(fitted: FittedTable) -> dict[str, bytes]:
@@ -83,11 +89,12 @@ def _files(fitted: FittedTable) -> dict[str, bytes]:
         sparse_form=form,
         columns=data.columns.tolist(),
         storage=[_storage(dtype) for dtype in data.dtypes],
+        probes=jsonable(probe_scores(fitted).tolist()),
     )
     sink = pa.BufferOutputStream()
     table = _to_arrow(data, container, settings)
-    with pa.ipc.new_file(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as decoder:
-        decoder.write_table(table.unify_dictionaries())
+    with pa.ipc.new_file(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(table.unify_dictionaries())
     return {
         "explainer.json": json.dumps(tagged(settings.model_dump()), indent=2).encode(),
         "reference.arrow": sink.getvalue().to_pybytes(),

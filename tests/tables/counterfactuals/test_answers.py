@@ -63,7 +63,9 @@ def test_answers_are_valid_minimal_and_hold_over_their_ranges(seed, objective):
     rows = data[model(data) < 0.5].sample(15, random_state=seed)
     table = ew.TableExplainer(model, data, policy=ew.Policy(freeze=[seed], decrease=[5]), seed=seed)
     result = table.explain(rows, 1, objective=objective, count=2)
-    assert sum(case.status == "found" for case in result) >= 12
+    allowed = data[model(data) > 0.5]
+    solvable = [((allowed[seed] == row[seed]) & (allowed[5] <= row[5])).any() for _, row in rows.iterrows()]
+    assert sum(case.status == "found" for case in result) >= max(sum(solvable) - 1, 11)
     for case, (_, row) in zip(result, rows.iterrows(), strict=True):
         for answer in case.answers:
             new = row.to_dict() | {change.feature: change.new for change in answer.changes}

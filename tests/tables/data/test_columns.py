@@ -248,7 +248,9 @@ def test_many_categories_and_many_columns_stay_bounded():
     assert case.changes[0].new.endswith("77")
     assert case.model_rows < 1000
     wide = pd.DataFrame(rng.random((300, 500)).round(2))
-    result = ew.TableExplainer(lambda rows: rows[317], wide).explain(wide.head(3), (0.98, None))
+    result = ew.TableExplainer(lambda rows: rows[317], wide).explain(
+        wide.head(3), (0.98, None), objective="cost"
+    )
     assert {(change.feature, change.new) for case in result for change in case.changes} == {(317, 0.98)}
     assert result[0].model_rows < 6000
 

@@ -196,7 +196,7 @@ def test_a_margin_takes_a_class_or_a_range(data, labels):
 
 def test_two_columns_that_are_no_probabilities_are_read_as_their_difference(data):
     table = ew.TableExplainer(lambda rows: rows[["debt", "age"]].to_numpy(), data, classes=["no", "yes"])
-    case = table.explain([{**data.iloc[0], "debt": 30.0, "age": 25}], margin=2)[0]
+    case = table.explain([{**data.iloc[0], "debt": 30.0, "age": 25}], margin=2, objective="cost")[0]
     assert (case.outcome, case.score, case.answers[0].outcome, case.answers[0].score) == ("no", -5, "yes", 2)
 
 
@@ -280,4 +280,5 @@ def test_a_pipeline_gives_the_same_answers_as_a_function_that_calls_it(data, lab
     wrapped = ew.TableExplainer(lambda rows: model.predict_proba(rows), data, classes=model.classes_)
     assert (direct.fitted.fast_path is not None) == short
     for some in rows, data[:30]:
-        assert list(direct.explain(some, count=2)) == list(wrapped.explain(some, count=2))
+        options = {"count": 2, "objective": "cost", "why": False}
+        assert list(direct.explain(some, **options)) == list(wrapped.explain(some, **options))

@@ -34,8 +34,8 @@ def table_file(path: Path, expected: Expected, options: FileOptions, sheet: str 
     )
 
 
-def kept_by_explainer(file: TableFile, seed: int) -> pd.DataFrame:
-    return file.sample(MOST_ROWS, lambda count: kept_rows(count, seed))
+def kept_by_explainer(file: TableFile) -> pd.DataFrame:
+    return file.sample(MOST_ROWS, kept_rows)
 
 
 def build(setup: Setup, model: Any, *, every_row: bool = False) -> tuple[TableExplainer, pd.DataFrame]:
@@ -95,7 +95,7 @@ def _knows_only_trimmed(model: Model, name: Any) -> bool:
 
 def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[TableFile, pd.DataFrame]:
     file = table_file(setup.reference, expected, setup.files, setup.reference_sheet)
-    table = file.whole() if every_row else kept_by_explainer(file, setup.seed)
+    table = file.whole() if every_row else kept_by_explainer(file)
     file.require(table, "the model needs", *expected)
     file.require(table, "--label names", setup.files.label)
     for name, values in expected.items():
@@ -129,7 +129,7 @@ def write_policy(data: Path, files: FileOptions, out: Path | None) -> None:
     """Print a first policy, or write it to a file that does not exist yet."""
     if out and out.exists():
         raise ElsewiseError(f"{out} exists, and may hold your edits. Name a new file, or remove it.")
-    table = kept_by_explainer(file := table_file(data, {}, files, files.sheet), seed=0)
+    table = kept_by_explainer(file := table_file(data, {}, files, files.sheet))
     file.require(table, "--label names", files.label)
     file.require(table, "--id names", files.id)
     text = policy_template(table.drop(columns=[name for name in (files.label, files.id) if name]))

@@ -179,7 +179,7 @@ class Fitness:
         )
         ahead = Cells(candidate, feature, values)[~np.isnan(values)]
         lost = ~self.score(candidates.altered(ahead)).valid if len(ahead.value) else np.zeros(0, bool)
-        return np.bincount(ahead.candidate[lost], minlength=len(candidates)) == 0
+        return np.asarray(np.bincount(ahead.candidate[lost], minlength=len(candidates)) == 0)
 
     def _implausibility(self, candidates: Candidates, valid: Bools) -> Floats:
         """A charge for a change of category that leads away from the data. Numbers only nudge a row."""

@@ -8,6 +8,7 @@ from elsewise.errors import Argument, ElsewiseError, suggest
 from elsewise.outcome import Goal
 from elsewise.results.explanation import Voice
 from elsewise.results.explanations import Run, versions
+from elsewise.results.setting import goal_in_words, policy_in_words
 from elsewise.search.problem import Budget
 from elsewise.tables.counterfactuals.constraints import Constraints
 from elsewise.tables.counterfactuals.objectives import OBJECTIVES, Objective, Similarity
@@ -16,6 +17,7 @@ from elsewise.tables.counterfactuals.reasons.baseline import Baseline, Compariso
 from elsewise.tables.counterfactuals.robustness import Robustness, robustness
 from elsewise.tables.fitted import FittedTable
 from elsewise.tables.policy import Policy
+from elsewise.tables.provenance import fingerprints, library_versions
 
 MOST_ANSWERS = 20
 # A chunk's candidates should stay near the processor's cache, and far from the end of memory.
@@ -97,6 +99,7 @@ class Query:
         return max(min(_CHUNK_GENES // (members * width), _CHUNK_ROWS), 1)
 
     def run(self, target: Any) -> Run:
+        names = {objective: name for name, objective in OBJECTIVES.items()}
         options = {
             "threshold": self.goal.outcome.threshold,
             "margin": self.goal.margin,
@@ -104,11 +107,17 @@ class Query:
             "why": self.why,
             "compare": self.compare,
             "freeze": self.freeze,
-            "objective": asdict(self.objective)
-            or next(n for n in OBJECTIVES if OBJECTIVES[n] == self.objective),
+            "objective": asdict(self.objective) or names[self.objective],
         }
         seed, policy = self.fitted.seed, self.fitted.policy.to_dict()
-        return Run(seed, target, self.goal.cutoffs, options, policy, asdict(self.budget), versions())
+        releases, prints = versions() | library_versions(self.fitted), self.fitted.remembered(fingerprints)
+        return Run(seed, target, self.goal.cutoffs, options, policy, asdict(self.budget), releases, prints)
+
+    @cached_property
+    def setting(self) -> dict[str, str]:
+        labels = {str(feature.name): feature.style.label for feature in self.fitted.schema.features}
+        limits = self.fitted.policy.to_dict() | {"freeze": self._policy.freeze}
+        return {**self.fitted.in_words, **goal_in_words(self.goal), "Policy": policy_in_words(limits, labels)}
 
     @property
     def _policy(self) -> Policy:

@@ -60,7 +60,7 @@ def _found(features: _Features, positions: Floats) -> list[Relation]:
     ]
     orders = list(_orders(numbers, screened, positions))
     ordered = [set(order.genes) for order in orders]
-    others = [
+    others: list[Relation] = [
         *orders,
         *(b for b in _bands(features, usable, screened, positions) if set(b.genes) not in ordered),
     ]

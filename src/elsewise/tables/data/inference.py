@@ -13,6 +13,7 @@ import pandas as pd
 from elsewise.arrays import Floats, Ints
 from elsewise.columns import ANY_DATE, as_floats, days
 from elsewise.errors import ElsewiseError, listed
+from elsewise.results.units import is_money
 from elsewise.results.wording import Style
 from elsewise.tables.data.features import Category, Date, Feature, Number, OneHot, hot_places
 from elsewise.tables.data.privacy import is_called_an_id, is_identifier, private_categories
@@ -28,6 +29,8 @@ from elsewise.tables.data.scales import (
 )
 from elsewise.tables.policy import EVERY_COLUMN, Policy
 
+# Amounts of money go by the cent, unless they are as small as the price of a litre.
+_CENT, _LEAST_IN_CENTS = Decimal("0.01"), 10
 _NUMBER_TYPES = {"integer": int, "floating": float, "mixed-integer-float": float, "decimal": Decimal}
 
 
@@ -113,15 +116,18 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
         raise ElsewiseError(f"The step {own_step} does not suit {name!r}, which holds whole numbers.")
     step = max(own_step, _format_step(style.format))
     finest = step if name in policy.steps or style.format else finest_step(values, step)
+    money = is_money(style.unit) and scale >= _LEAST_IN_CENTS and name not in policy.steps
+    if money:
+        step, finest = max(step, _CENT), max(finest, _CENT)
     repeated = len(distinct) <= FEW_VALUES and np.median(counts) >= 5
     on_steps = np.allclose(distinct / float(step), np.round(distinct / float(step)), rtol=0, atol=1e-6)
     return Number(
         name=column.name,
         style=replace(
             style,
-            decimals=decimals_of(step),
+            decimals=2 if money else decimals_of(step),
             codes=special,
-            significant=SIGNIFICANT if finest < step else None,
+            significant=SIGNIFICANT if finest < step and not money else None,
             grouped=not 1500 <= distinct[0] <= distinct[-1] <= 2200,
         ),
         kind="number",

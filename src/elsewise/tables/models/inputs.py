@@ -3,7 +3,9 @@
 A file alone cannot say whether 1 is the number or the text, and an encoder would ignore the wrong one.
 """
 
+import inspect
 import re
+import sys
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,6 +54,19 @@ def steps_of(model: Any) -> list[Any]:
 def parts_of(model: Any) -> Iterator[Any]:
     """The model and everything fitted inside it, the outermost first."""
     return (part for part, _ in _traced(model, []))
+
+
+def libraries_of(model: Any) -> tuple[str, ...]:
+    """The packages of a model's parts, and of whatever a function or a wrapper holds."""
+    if inspect.isfunction(model):
+        seen = inspect.getclosurevars(model)
+        held = [*seen.nonlocals.values(), *seen.globals.values()]
+    else:
+        held = [getattr(model, "__self__", None), *getattr(model, "__dict__", {}).values()]
+    parts = [part for each in (model, *held) for part in (parts_of(each) if hasattr(each, "fit") else [each])]
+    modules = {kind.__module__ for part in parts for kind in type(part).__mro__}
+    modules |= {part.__name__ for part in parts if inspect.ismodule(part)}
+    return tuple(sorted({name.partition(".")[0] for name in modules} - {"sklearn", *sys.stdlib_module_names}))
 
 
 def columns_of(model: Any) -> list[Any] | None:

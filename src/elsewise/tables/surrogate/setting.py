@@ -3,24 +3,13 @@
 import pandas as pd
 
 from elsewise.outcome import Outcome
+from elsewise.results.setting import cutoff_in_words
 from elsewise.tables.fitted import FittedTable
 
 
 def setting_of(fitted: FittedTable, outcome: Outcome) -> dict[str, str]:
     """The head of a report."""
-    used = f"{len(fitted.data):,} of " * (len(fitted.data) < fitted.row_count)
-    data = f"{used}{fitted.row_count:,} reference rows, {fitted.data.shape[1]:,} columns"
-    return {"Model": fitted.model_name, "Data": data, "Cut-off": cutoff_in_words(outcome)}
-
-
-def cutoff_in_words(outcome: Outcome) -> str:
-    if outcome.classes is None:
-        return "none: the model gives a number"
-    if outcome.threshold is None and outcome.own_cutoff is None:
-        return "the model's own decision"
-    cutoff = outcome.cutoff or 0
-    level = f"a probability of {100 * cutoff:.6g}%" if outcome.probabilities else f"a score of {cutoff:.6g}"
-    return f'"{outcome.classes[1]}" from {level}'
+    return {**fitted.in_words, "Cut-off": cutoff_in_words(outcome)}
 
 
 def case_titles(index: pd.Index) -> list[str]:

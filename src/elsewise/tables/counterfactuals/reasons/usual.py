@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from elsewise.arrays import Floats, Ints
+from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates
 from elsewise.tables.counterfactuals.reasons.attribution import Attribution
 from elsewise.tables.counterfactuals.reasons.baseline import Baseline
@@ -74,7 +74,7 @@ def _mix(baseline: Baseline, robustness: Robustness, gene: int, options: Floats,
     return mix
 
 
-def _clashes(space: TableSpace, row: Ints, gene: int, options: Floats, unexplained: Floats) -> Floats:
+def _clashes(space: TableSpace, row: Ints, gene: int, options: Floats, unexplained: Bools) -> Bools:
     """Rows x options: whether the data rules a category out beside the row's features that are no reasons."""
     assert space.pairs
     owner = np.repeat(row, len(options))

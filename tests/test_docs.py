@@ -59,6 +59,7 @@ def test_the_commands_in_the_manual_parse():
     assert {app.parse_args(words, exit_on_error=False)[0].__name__ for words in commands} == {
         "demo",
         "explain",
+        "actions",
         "rules",
         "audit",
         "train",

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from elsewise.images.explainer import ImageExplainer as ImageExplainer
     from elsewise.images.training import finetune as finetune
     from elsewise.loading import load as load
+    from elsewise.results.actions import Action as Action
+    from elsewise.results.actions import Actions as Actions
     from elsewise.results.audit import Audit as Audit
     from elsewise.results.audit import Finding as Finding
     from elsewise.results.conditions import Condition as Condition
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the table half never pays for torch, nor `--help` for NumPy.
 _HOMES = {
+    "Action": "results.actions",
+    "Actions": "results.actions",
     "Audit": "results.audit",
     "Budget": "search.problem",
     "Change": "results.explanation",

@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from elsewise.app import terminal
 from elsewise.app.options import (
+    ActionOptions,
     AuditOptions,
     ConceptOptions,
     ExplainOptions,
@@ -54,7 +55,7 @@ app = App(
 
 _MODEL, _FILES, _IMAGES, _CONCEPTS = ModelOptions(), FileOptions(), ImageOptions(), ConceptOptions()
 _OUTPUT, _WORKERS, _EXPLAIN, _RULES = OutputOptions(), WorkerOptions(), ExplainOptions(), RuleOptions()
-_AUDIT = AuditOptions()
+_AUDIT, _ACTIONS = AuditOptions(), ActionOptions()
 
 
 @app.command(sort_key=1)
@@ -86,9 +87,10 @@ def explain(
     output: OutputOptions = _OUTPUT,
     workers: WorkerOptions = _WORKERS,
 ) -> int:
-    """Why this outcome? Find the smallest change that flips each row or image.
+    """Why this outcome? Give the reasons for each row or image, and what would change it.
 
     $ elsewise explain queue.csv --model fraud.skops --reference history.csv
+    $ elsewise explain queue.csv --model fraud.skops --reference history.csv --set photos=8
     $ elsewise explain loans.xlsx --model risk.json --target 1 --out why.csv
     $ elsewise explain new/ --model cnn/ --reference photos/ --out why.html
     $ elsewise explain all.parquet --model fraud.skops --out why/ --jobs -1
@@ -101,17 +103,47 @@ def explain(
         seed: Equal seeds give equal answers.
     """
     from elsewise.app.commands.explain import explain_files
-    from elsewise.files.formats import WORKBOOKS
+    from elsewise.app.commands.what_if import what_if_files
 
-    if reference in (None, data) or data.suffix.lower() not in WORKBOOKS:
-        reference_sheet = reference_sheet or files.sheet
-    setup = Setup(
-        reference or data, model_options, files, images, concepts, workers, policy, seed, reference_sheet
-    )
-    return 0 if explain_files(data, setup, options, output) else FAILED
+    sheet = _reference_sheet(data, reference, reference_sheet, files)
+    setup = Setup(reference or data, model_options, files, images, concepts, workers, policy, seed, sheet)
+    return 0 if (what_if_files if options.set else explain_files)(data, setup, options, output) else FAILED
 
 
 @app.command(sort_key=3)
+def actions(
+    data: Path,
+    /,
+    *,
+    reference: Path | None = None,
+    reference_sheet: str | None = None,
+    policy: Path | None = None,
+    options: ActionOptions = _ACTIONS,
+    seed: int = 0,
+    model_options: ModelOptions = _MODEL,
+    files: FileOptions = _FILES,
+    output: OutputOptions = _OUTPUT,
+) -> None:
+    """Which few changes would turn most of this queue?
+
+    $ elsewise actions refused.csv --model risk.skops --reference history.csv --target good
+    $ elsewise actions loans.csv --model risk.json --target 0 --policy policy.toml --out who.csv
+
+    Args:
+        data: A table file. Rows that already have the wanted outcome are passed over.
+        reference: Typical rows, such as the training set. Default: DATA.
+        reference_sheet: Its sheet, if it is a workbook and --sheet is for another.
+        policy: A TOML file of what may change. `elsewise policy` writes a first one.
+        seed: Equal seeds give equal actions.
+    """
+    from elsewise.app.commands.actions import actions_for_files
+
+    sheet = _reference_sheet(data, reference, reference_sheet, files)
+    setup = Setup(reference or data, model_options, files, _IMAGES, _CONCEPTS, _WORKERS, policy, seed, sheet)
+    actions_for_files(data, setup, options, output)
+
+
+@app.command(sort_key=4)
 def rules(
     data: Path,
     /,
@@ -143,7 +175,7 @@ def rules(
     return 0 if rules_for_files(setup, options, output) else FAILED
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
 def audit(
     data: Path,
     /,
@@ -175,7 +207,7 @@ def audit(
     return 0 if audit_files(setup, options, output) else FAILED
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def train(
     images: Path,
     /,
@@ -216,7 +248,7 @@ def train(
     terminal.remark(f"Wrote {out}")
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=7)
 def policy(data: Path, /, *, out: Path | None = None, files: FileOptions = _FILES) -> None:
     """Write a first policy file from your data, to edit.
 
@@ -231,7 +263,7 @@ def policy(data: Path, /, *, out: Path | None = None, files: FileOptions = _FILE
     write_policy(data, files, out)
 
 
-@app.command(sort_key=7)
+@app.command(sort_key=8)
 def serve(
     saved: Path,
     /,
@@ -267,6 +299,15 @@ def serve(
 
     limits = Limits(max_rows, round(max_megabytes * 1e6), max_waiting, token, max_seconds)
     run_server(saved, model_options, images, host, port, limits)
+
+
+def _reference_sheet(data: Path, reference: Path | None, sheet: str | None, files: FileOptions) -> str | None:
+    """--sheet serves the reference too, unless DATA is another workbook."""
+    from elsewise.files.formats import WORKBOOKS
+
+    return sheet or (
+        files.sheet if reference in (None, data) or data.suffix.lower() not in WORKBOOKS else None
+    )
 
 
 def _as_option(argument: Argument) -> str:

@@ -12,27 +12,47 @@ _MODEL, _TABLES, _IMAGES, _OUTPUT, _WORKERS = (
 )
 Method = Literal["concepts", "contours"]
 _SEVERAL = Parameter(consume_multiple=True)
+_SIGNED = Parameter(allow_leading_hyphen=True)
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class ExplainOptions:
-    target: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    target: Annotated[str | None, _SIGNED] = None
     """The wanted class (default: any other), or a range of the score, as in 0.2:0.4, 5: or :5."""
+    why: Annotated[bool | None, Parameter(negative="--no-why")] = None
+    """Whether to give each row's principal reasons. They are given by default."""
+    compare: Literal["all", "cutoff"] = "all"
+    """Reasons compare a row with all reference rows (the default), or with those just past the cut-off."""
+    objective: Literal["robust", "cost"] | None = None
+    """Advice with room to survive a retraining (the default), or the cheapest change, however fragile."""
+    freeze: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Columns that the advice must leave as they are, beside the policy's."""
     count: int = 1
     """How many different answers to look for, for each row."""
     effort: Literal["default", "thorough"] = "default"
     """How hard to search."""
-    why: bool = False
-    """Name causes even where the policy forbids changing them."""
     margin: float = 0.0
-    """How far beyond the cut-off an answer must land."""
+    """How far beyond the cut-off an answer must land, at the least."""
+    set: tuple[str, ...] = ()
+    """What if? Score the rows with this value, as in `--set photos=8`, and do not search. May be repeated."""
     top: int | None = None
     """Print only each answer's first few statements."""
     by: str | None = None
     """A column to compare groups by, in the summary."""
     part_size: int | None = None
     """How many cases go into each part of --out DIR/. Default: 2,000 rows or 20 images."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ActionOptions:
+    target: Annotated[str | None, _SIGNED] = None
+    """The wanted class, or a range of the score, as in 5: or :5."""
+    count: int = 3
+    """The most actions. Default: 3."""
+    freeze: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Columns that the actions must leave as they are, beside the policy's."""
 
 
 @Parameter(name="*")
@@ -59,7 +79,7 @@ class RuleOptions:
 class AuditOptions:
     by: str | None = None
     """The column of groups to compare, which need not be a feature."""
-    target: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    target: Annotated[str | None, _SIGNED] = None
     """The outcome that people want: a class, or a range of the score, as in 0.2:0.4."""
     against: str | None = None
     """A second model to compare with, given as --model is."""
@@ -76,7 +96,7 @@ class ModelOptions:
     """Weights for the timm architecture (.safetensors or .pt)."""
     trust: bool = False
     """Load a pickle, a joblib file or an MLflow model, which can run any code."""
-    missing: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None
+    missing: Annotated[float | None, _SIGNED] = None
     """The number that stood for a missing value when an XGBoost model was trained. Its file does not say."""
     classes: Annotated[tuple[str, ...], _SEVERAL] = ()
     """Names for the model's outputs, in order, as in `legit,scam`."""

@@ -187,7 +187,7 @@ class _Comparison:
             case = self.answers[row]
             return {
                 "main reason": _main_reason(case) or "none",
-                "way out": "; ".join(map(str, case.changes)) or "none",
+                "way out": "; ".join(change.advice or change.statement for change in case.changes) or "none",
             }
 
         shown = self._drawn.get(name)
@@ -216,7 +216,7 @@ class _Comparison:
 
 
 def _main_reason(case: Explanation) -> str:
-    return case.changes[0].label if case.changes else ""
+    return case.reasons[0].label if case.reasons else ""
 
 
 def _more_often(own: Share, rest: Share) -> float:

@@ -36,6 +36,7 @@ from elsewise.tables.provenance import own_values, probes_differ
 from elsewise.workers import mapped
 
 if TYPE_CHECKING:
+    from elsewise.results.actions import Actions
     from elsewise.results.audit import Audit
     from elsewise.results.rules import RuleSet
 
@@ -129,8 +130,7 @@ class TableExplainer:
         given, kind = to_pandas(rows, "rows")
         columns, aligned = self._matched(given, kind)
         goal = Goal.of(self._fitted.outcome(threshold, target), target, margin)
-        frozen = tuple(map(str, [freeze] if isinstance(freeze, str) else freeze))
-        settings = Budget.of(effort), objective_of(objective), count, bool(why), compare, frozen
+        settings = Budget.of(effort), objective_of(objective), count, bool(why), compare, _frozen(freeze)
         query = self._fitted.remembered(Query, goal, *settings, tuple(aligned.dtypes))
         cases, genes = self._answer(query, aligned, _names(given, names), n_jobs)
         changes = Decoder(self.schema, self._fitted.derived, aligned).changes(
@@ -174,6 +174,24 @@ class TableExplainer:
             frame[f"{prefix}score"] = outcome.shown(outputs)
         explained = why and (target is not None or outcome.classes is not None)
         return frame.assign(**reason_columns(self._reasons(after, target, "all"))) if explained else frame
+
+    def actions(
+        self,
+        rows: Any,
+        target: Any = None,
+        *,
+        count: int = 3,
+        freeze: Iterable[Hashable] = (),
+        names: Iterable[Hashable] | None = None,
+    ) -> "Actions":
+        """At most `count` shared changes, within the policy, that together turn most of these rows.
+
+        `target`, `freeze` and `names` are those of `explain`. Rows that are at the target are passed over.
+        """
+        from elsewise.tables.actions.run import Planner
+
+        planner = Planner(self._fitted, self._matched, target, _frozen(freeze))
+        return planner.actions(rows, _names(to_pandas(rows, "rows")[0], names), count)
 
     def rules(
         self,
@@ -305,6 +323,10 @@ def restore(
             stacklevel=3,
         )
     return table
+
+
+def _frozen(freeze: Iterable[Hashable]) -> tuple[str, ...]:
+    return tuple(map(str, [freeze] if isinstance(freeze, str) else freeze))
 
 
 def _names(rows: pd.DataFrame, names: Iterable[Hashable] | None) -> list[Hashable]:

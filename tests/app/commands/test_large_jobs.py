@@ -77,6 +77,7 @@ def another_model(fraud):
         (lambda fraud: Path("p.toml").write_text("max_changes = 1"), "--policy p.toml", "another policy"),
         (lambda fraud: None, "--threshold 0.2", "another --threshold"),
         (lambda fraud: None, "--seed 1", "another --seed"),
+        (lambda fraud: None, "--objective cost", "another --objective"),
         (lambda fraud: Path("why/_job.json").write_text("{"), "", "is damaged"),
         (lambda fraud: Path("why/_job.json").unlink(), "", "holds other files"),
     ],
@@ -141,18 +142,19 @@ def test_an_outage_stops_the_job_and_a_rerun_finishes_it(run, fraud):
     assert_same_answers("why", "whole.parquet")
 
 
-def test_a_job_of_format_1_resumes(run):
+def test_a_job_of_format_1_resumes_with_the_kind_of_answer_that_it_began_with(run):
     shutil.copytree(Path(__file__).with_name("job-format-1"), ".", dirs_exist_ok=True)
-    before = pd.read_parquet("why")
-    Path("why/part-0000001.parquet").unlink()
     options = "--classes legit,scam --id listing --policy policy.toml --target legit --part-size 20"
-    done = run(f"explain queue.csv --model arithmetic:scam_score {options} --out why/")
-    assert "already holds 20 of 40 rows" in done.err
+    job = f"explain queue.csv --model arithmetic:scam_score {options} --out why/"
+    whole, before = contents("why"), pd.read_parquet("why")
+    assert (run(job).status, contents("why")) == (0, whole)
+    Path("why/part-0000001.parquet").unlink()
+    assert "another --objective" in run(f"{job} --objective robust").err
+    assert "another --why" in run(f"{job} --why").err
+    assert "already holds 20 of 40 rows" in run(job).err
     after = pd.read_parquet("why")
     pd.testing.assert_frame_equal(after[:20], before[:20])
-    pd.testing.assert_frame_equal(
-        after[["listing", "status", "score"]], before[["listing", "status", "score"]]
-    )
+    pd.testing.assert_frame_equal(after.drop(columns="explanation"), before.drop(columns="explanation"))
 
 
 def test_a_mistake_leaves_no_job_behind_to_refuse_its_correction(run):

@@ -6,7 +6,15 @@ from typing import Any, get_args
 import pandas as pd
 
 from elsewise.app.commands import images, tables
-from elsewise.app.commands.session import FORMATS, Explainer, finish, parse_target, prepared, require_model
+from elsewise.app.commands.session import (
+    FORMATS,
+    Explainer,
+    finish,
+    parse_target,
+    prepared,
+    require_file,
+    require_model,
+)
 from elsewise.app.files.models import load_model
 from elsewise.app.files.outputs import check_destinations, write
 from elsewise.app.options import AuditOptions, OutputOptions, Setup, several
@@ -24,8 +32,7 @@ def audit_files(setup: Setup, options: AuditOptions, output: OutputOptions) -> b
     failing, known = several(options.fail_on), (*get_args(Kind), _ANY)
     for kind in set(failing).difference(known):
         raise ElsewiseError(f"--fail-on {kind} is no kind of finding. {suggest(kind, known)}")
-    if output.folder:
-        raise ElsewiseError(f"--out {output.folder} is a folder. Name a file, such as audit.html.")
+    require_file(output, "audit.html")
     check_destinations(output.files, _ENDINGS, [options.against], output.save)
     with prepared(setup, output, _ENDINGS, setup.reference) as model:
         require_model(model)

@@ -9,19 +9,26 @@ from typing import Any
 
 from elsewise.app.commands import images, tables
 from elsewise.app.commands.large_job import explain_in_parts, record_of
-from elsewise.app.commands.queues import Explain, ImageQueue, Queue, RowQueue
-from elsewise.app.commands.session import FORMATS, Explainer, finish, parse_target, prepared, require_model
-from elsewise.app.files.job_folder import locked
+from elsewise.app.commands.queues import Explain, ImageQueue, Queue, rows_to_explain
+from elsewise.app.commands.session import (
+    BESIDE_A_FILE,
+    FORMATS,
+    Explainer,
+    finish,
+    parse_target,
+    prepared,
+    require_model,
+)
+from elsewise.app.files.job_folder import JobFolder, locked
 from elsewise.app.files.outputs import inside, write
 from elsewise.app.options import ExplainOptions, OutputOptions, Setup
-from elsewise.app.terminal import remark_pace, show
+from elsewise.app.terminal import remark, remark_pace, show
 from elsewise.errors import ElsewiseError
 from elsewise.results.explanations import Explanations
 from elsewise.results.summary import say_statuses
+from elsewise.tables.explainer import TableExplainer
 
-_TABLE_KEYWORDS = ("count", "effort", "why", "margin")
-# How many cases are printed when all of them go to a file.
-_BESIDE_A_FILE = 3
+_TABLE_KEYWORDS = ("why", "compare", "objective", "freeze", "count", "effort", "margin")
 
 
 def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> bool:
@@ -30,7 +37,7 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
     job = locked(output.folder) if output.folder else nullcontext()
     with job as folder, prepared(setup, output, FORMATS, data) as model:
         require_model(model)
-        explainer, queue, keywords = _opened(data, setup, options, model)
+        explainer, queue, keywords = _opened(data, setup, options, model, folder)
         explain, n_jobs = partial(explainer.explain, **keywords), setup.workers.n_jobs
         if folder is None:
             result, text = _at_once(partial(explain, n_jobs=n_jobs), queue, options, output)
@@ -66,14 +73,13 @@ def _check_folder(data: Path, setup: Setup, options: ExplainOptions, output: Out
 
 
 def _opened(
-    data: Path, setup: Setup, options: ExplainOptions, model: Any
+    data: Path, setup: Setup, options: ExplainOptions, model: Any, folder: JobFolder | None
 ) -> tuple[Explainer, Queue, dict[str, Any]]:
     """The explainer, the cases, and the keywords that its `explain` takes."""
     keywords = {"target": parse_target(options.target), "threshold": setup.model.threshold}
     if not images.are_images(data, model, setup.files):
-        explainer, table = tables.build(setup, model)
-        queue = RowQueue(data, table[list(explainer.data)], setup.files, options.by)
-        return explainer, queue, keywords | {name: getattr(options, name) for name in _TABLE_KEYWORDS}
+        explainer, queue = rows_to_explain(data, setup, model, options.by)
+        return explainer, queue, keywords | _table_keywords(options, explainer, folder)
     given = [
         name for name in (*_TABLE_KEYWORDS, "by") if getattr(options, name) != getattr(ExplainOptions, name)
     ]
@@ -82,6 +88,18 @@ def _opened(
     saved = images.saved_explainer(setup) if setup.reference == data else None
     vision = saved or images.build(setup, model)
     return vision, ImageQueue(vision.sources_of(images.source(data, setup.files))), keywords
+
+
+def _table_keywords(
+    options: ExplainOptions, explainer: TableExplainer, folder: JobFolder | None
+) -> dict[str, Any]:
+    """A job from before there were objectives goes on as it began, so that its answers are of one kind."""
+    given = {name: value for name in _TABLE_KEYWORDS if (value := getattr(options, name)) is not None}
+    defaults: dict[str, Any] = {"why": True, "objective": "robust"}
+    if folder and folder.earlier and folder.earlier.format == 1:
+        defaults = {"why": False, "objective": "cost"}
+        remark("This job began with --objective cost, and keeps it. For today's answers, name a new folder.")
+    return defaults | given | {"freeze": tables.features_named(options.freeze, explainer)}
 
 
 def _at_once(
@@ -96,6 +114,6 @@ def _at_once(
         write(path, partial(cases.table, result), html=html, json=result.to_json)
     if output.json:
         return result, result.to_json()
-    shown = sorted(result, key=lambda case: case.status != "found")[:_BESIDE_A_FILE] if output.out else result
+    shown = sorted(result, key=lambda case: case.status != "found")[:BESIDE_A_FILE] if output.out else result
     parts = [case.text(top=options.top) for case in shown]
     return result, "\n\n".join([*parts, str(result.summary(by=cases.groups))] if len(result) > 1 else parts)

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, TypeAlias
 
 import pandas as pd
 
-from elsewise.app.commands.tables import table_file
-from elsewise.app.options import FileOptions
+from elsewise.app.commands.tables import build, table_file
+from elsewise.app.options import FileOptions, Setup
 from elsewise.files.grid import BLOCK_ROWS
 from elsewise.results.explanations import Explanations
 from elsewise.tables.data.privacy import is_called_an_id, may_be_called_an_id
+from elsewise.tables.explainer import TableExplainer
 
 # An explainer's `explain`, with the command's options.
 Explain: TypeAlias = Callable[..., Explanations]
@@ -29,9 +30,13 @@ class Rows:
 
     def table(self, result: Explanations) -> pd.DataFrame:
         """Each row's name, its counterfactual under the model's own columns, and what was found."""
-        answers, found = self.named(result.counterfactuals), result.to_frame().set_axis(self.rows.index)
-        found = found.rename(columns={name: f"elsewise_{name}" for name in answers})
-        return pd.concat([answers, found], axis=1)
+        return self.beside(result.counterfactuals, result.to_frame())
+
+    def beside(self, rows: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+        """Named rows and a result's columns, which step aside for a feature of the same name."""
+        rows = self.named(rows)
+        found = found.set_axis(self.rows.index).rename(columns={name: f"elsewise_{name}" for name in rows})
+        return pd.concat([rows, found], axis=1)
 
     def take(self, places: Sequence[int]) -> "Rows":
         return Rows(self.rows.iloc[places], self.names.iloc[places], None)
@@ -106,6 +111,13 @@ class RowQueue:
         ]
         unique = (name for name in candidates if table[name].head(BLOCK_ROWS).astype(str).is_unique)
         return next(unique, next(filter(is_called_an_id, spare), None))
+
+
+def rows_to_explain(
+    data: Path, setup: Setup, model: Any, by: str | None = None
+) -> tuple[TableExplainer, RowQueue]:
+    explainer, table = build(setup, model)
+    return explainer, RowQueue(data, table[list(explainer.data)], setup.files, by)
 
 
 class ImageQueue:

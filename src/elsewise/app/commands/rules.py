@@ -3,7 +3,7 @@
 from typing import Any
 
 from elsewise.app.commands import images, tables
-from elsewise.app.commands.session import FORMATS, Explainer, finish, prepared, require_model
+from elsewise.app.commands.session import FORMATS, Explainer, finish, prepared, require_file, require_model
 from elsewise.app.files.outputs import write
 from elsewise.app.options import OutputOptions, RuleOptions, Setup
 from elsewise.app.terminal import remark, show
@@ -19,8 +19,7 @@ def rules_for_files(setup: Setup, options: RuleOptions, output: OutputOptions) -
     least = options.min_fidelity
     if least is not None and not 0 <= least <= 1:
         raise ElsewiseError(f"--min-fidelity {least:g} is no share. Give one from 0 to 1, such as 0.9.")
-    if output.folder:
-        raise ElsewiseError(f"--out {output.folder} is a folder. Name a file, such as rules.html.")
+    require_file(output, "rules.html")
     with prepared(setup, output, (*FORMATS, ".sql", ".txt"), setup.reference) as model:
         explainer, rules = _fitted(setup, options, model)
     texts = {"html": rules.to_html, "json": rules.to_json, "sql": rules.to_sql, "txt": rules.to_text}

@@ -1,4 +1,4 @@
-"""What the commands `explain` and `rules` both do before and after their work."""
+"""What the commands all do before and after their work."""
 
 import re
 import sys
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 Explainer: TypeAlias = "TableExplainer | ImageExplainer"
 
 FORMATS = (".html", ".json", ".csv", ".parquet")
+# How many cases are printed when all of them go to a file.
+BESIDE_A_FILE = 3
 _NUMBER = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?"
 _RANGE = re.compile(rf"({_NUMBER})?\s*(?::|,|\.\.)\s*({_NUMBER})?")
 
@@ -52,6 +54,11 @@ def prepared(setup: Setup, output: OutputOptions, formats: Sequence[str], data: 
 def require_model(model: Any) -> None:
     if model is None:
         raise ElsewiseError("--model is missing. Name the model to explain, as in --model fraud.skops.")
+
+
+def require_file(output: OutputOptions, example: str) -> None:
+    if output.folder:
+        raise ElsewiseError(f"--out {output.folder} is a folder. Name a file, such as {example}.")
 
 
 def finish(explainer: Explainer, output: OutputOptions) -> None:

@@ -104,6 +104,12 @@ def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[Table
     return file, table
 
 
+def features_named(given: tuple[str, ...], explainer: TableExplainer) -> list[str]:
+    """Separate words, or one word with commas unless that is a feature's name."""
+    names = {str(feature.name) for feature in explainer.schema.features}
+    return list(given) if names.issuperset(given) else several(given)
+
+
 def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) -> np.ndarray | None:
     """The label column in terms of the model's classes, if it can be read so."""
     classes = explainer.outcome().classes

@@ -23,6 +23,8 @@ FORMAT = 2
 # Readers of a folder of Parquet files pass over names that begin with an underscore or a point.
 RECORD, COMPLETE, _LOCK = "_job.json", "_SUCCESS", ".lock"
 _STATUS_NAMES = ("status", "elsewise_status")
+# There was no choice of these then.
+_TABLE_OPTIONS_OF_FORMAT_1 = {"objective": "cost", "compare": "all", "freeze": []}
 
 
 class Record(BaseModel, frozen=True, ser_json_inf_nan="constants"):
@@ -135,6 +137,8 @@ class JobFolder:
             ) from error
         if record.format > FORMAT:
             raise ElsewiseError(f"{self.path} holds a job from a later release. Upgrade elsewise.")
+        if record.format == 1 and "why" in record.options:
+            return record.model_copy(update={"options": record.options | _TABLE_OPTIONS_OF_FORMAT_1})
         return record
 
 

@@ -1,0 +1,1 @@
+"""A few shared changes that turn most of a queue."""

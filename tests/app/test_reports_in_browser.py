@@ -75,14 +75,14 @@ def vision(tmp_path_factory):
 def test_table_rules(visit, table):
     rules = table.rules(threshold=0.7)
     page = visit(rules)
-    expect(page.locator("h1")).to_have_text("These rules follow the model closely")
+    expect(page.locator("h1")).to_have_text(rules.verdict.headline)
     expect(page.locator(".rule")).to_have_count(3)
     expect(page.locator(".question")).to_have_count(2)
     assert all(text in page.locator(".rules").inner_text() for text in (COLUMN, MARKUP))
 
 
 def test_image_rules_show_both_sides_of_each_question(visit, vision):
-    rules = vision.rules()
+    rules = vision.rules(form="tree")
     page = visit(rules)
     assert page.locator(".question figcaption b").all_inner_texts() == ["marked"] * 4 + ["clean"] * 4
     assert MARKUP in page.locator(".question figure img").first.get_attribute("alt")

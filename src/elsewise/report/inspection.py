@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from elsewise.report.figures.style import STYLE, canvas
 from elsewise.report.page import render
-from elsewise.report.style import STYLE, canvas
 from elsewise.results.inspection import Box, Inspection, Region
 
 _ACROSS, _INCHES, _MOST_PIXELS = 4, 2.6, 600

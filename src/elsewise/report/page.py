@@ -6,10 +6,12 @@ from html import escape
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from elsewise.results.shares import percent
+
 
 def render(template: str, **values: object) -> str:
     """Fill a template. Every value is escaped, so users' text stays text."""
-    return _environment().get_template(template).render(values)
+    return environment().get_template(template).render(values)
 
 
 def data_url(content: bytes, media_type: str) -> str:
@@ -23,19 +25,19 @@ def picture_url(picture: bytes) -> str:
 
 def inline(page: str) -> str:
     """A page in a frame of its own, so that its styles and a notebook's leave each other alone."""
-    frame = '<iframe srcdoc="{}" sandbox="allow-scripts" style="width:100%;height:42rem;border:0"></iframe>'
-    return frame.format(escape(page))
+    style = "width:100%;height:42rem;border:0"
+    return f'<iframe srcdoc="{escape(page)}" sandbox="allow-scripts allow-modals" style="{style}"></iframe>'
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    made = Environment(
         loader=PackageLoader("elsewise.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["data_url"] = data_url
-    environment.filters["picture_url"] = picture_url
-    return environment
+    made.filters |= {"data_url": data_url, "picture_url": picture_url, "percent": percent}
+    made.filters |= {"thousands": "{:,}".format, "css_share": "{:.1%}".format}
+    return made

@@ -46,8 +46,10 @@ class Distribution:
     ends: tuple[str, str] = ("", "")
     """The lowest and highest value drawn, as text."""
     logarithmic: bool = False
-    """The bars, which are drawn equally wide, grow with the value."""
+    """Equal lengths of the axis are equal ratios."""
     categories: tuple[Any, ...] = ()
+    codes: tuple[float, ...] = ()
+    """Numbers that stand for no amount, and so have no place on the axis."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -105,7 +107,7 @@ class Explanations(Sequence[Explanation]):
 
     def figures(self, case: int | Explanation = 0) -> dict[str, Any]:
         """The report's drawings as Matplotlib figures: the queue's reasons, and one case."""
-        from elsewise.report.counterfactual_figures import figures
+        from elsewise.report.figures.counterfactuals import figures
 
         return dict(figures(self, case if isinstance(case, Explanation) else self[case]))
 

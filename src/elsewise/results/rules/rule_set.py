@@ -216,7 +216,7 @@ class RuleSet(Sequence[Rule]):
 
     def figures(self) -> "dict[str, Figure]":
         """The report's drawings as Matplotlib figures, by name."""
-        from elsewise.report.rule_figures import rule_figures
+        from elsewise.report.figures.rules import rule_figures
 
         return rule_figures(self)
 

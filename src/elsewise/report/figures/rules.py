@@ -9,14 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from PIL import Image
 
-from elsewise.report.rule_tree import tree_figure
-from elsewise.report.style import BLUE, INK, MUTED, STYLE, canvas, colour
+from elsewise.report.figures.style import BLUE, INK, MUTED, STYLE, canvas
+from elsewise.report.figures.tree import tree_figure
+from elsewise.report.palette import colour
 from elsewise.results.conditions import Condition
 from elsewise.results.rules import RuleSet, sentences
 from elsewise.results.rules.evidence import Bar, BranchExamples
 
 
-def rule_figures(rules: RuleSet, pictures: bool = True) -> dict[str, Figure]:
+def rule_figures(rules: RuleSet) -> dict[str, Figure]:
     """By name: "tree", "sizes", and for each of `RuleSet.branches` "question 1", "examples 1" and so on."""
     with rc_context(STYLE):
         figures = {"tree": tree_figure(rules), "sizes": _sizes(rules)}
@@ -24,7 +25,7 @@ def rule_figures(rules: RuleSet, pictures: bool = True) -> dict[str, Figure]:
         for number, (branch, sides) in enumerate(asked, start=1):
             if sides.bars:
                 figures[f"question {number}"] = _bars(rules, sides.bars, branch.condition.high is None)
-            if pictures and any(example.picture for example in sides.yes + sides.no):
+            if any(example.picture for example in sides.yes + sides.no):
                 figures[f"examples {number}"] = _pictures(rules, branch.condition, sides)
     return figures
 
@@ -37,7 +38,7 @@ def _sizes(rules: RuleSet) -> Figure:
     axes.plot(
         counts, [size.validation for size in sizes], "--", color=MUTED, lw=1, label="cases used to choose"
     )
-    axes.plot(counts, [size.held_out for size in sizes], "o-", color=BLUE, ms=4, label="held-out cases")
+    axes.plot(counts, [size.held_out for size in sizes], "o-", color=BLUE, ms=4, label="test cases")
     axes.plot(len(rules), rules.fidelity, "o", ms=12, mfc="none", mec=INK, label="chosen")
     axes.set_ylabel("agreement with the model" if rules.classes else "variance explained")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -65,11 +66,16 @@ def _bars(rules: RuleSet, bars: tuple[Bar, ...], falling: bool) -> Figure:
         for label, share, end in zip(rules.classes, shares.T, shares.cumsum(axis=1).T, strict=True):
             if share.any():
                 axes.barh(
-                    places, share, left=end - share, color=colour(rules, label), label=f" {label}", ec="white"
+                    places,
+                    share,
+                    left=end - share,
+                    color=colour(rules.classes, label),
+                    label=fill(f" {label}", 20),
+                    ec="white",
                 )
         axes.set_xlim(0, 1)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-        figure.legend(loc="outside upper right", ncols=4, handlelength=0.9, handletextpad=0.2, borderpad=0)
+        figure.legend(loc="outside upper right", ncols=3, handlelength=0.9, handletextpad=0.2, borderpad=0)
     axes.set_yticks(places, [fill(bar.name, 24, max_lines=1, placeholder="…") for bar in bars])
     counts = axes.secondary_yaxis("right")
     counts.set_yticks(places, [f"{bar.count:,}" for bar in bars], color=MUTED, fontsize=8)

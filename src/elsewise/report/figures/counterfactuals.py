@@ -12,7 +12,7 @@ from matplotlib.image import imread
 from matplotlib.ticker import PercentFormatter
 
 from elsewise.report import counterfactual_marks as marks
-from elsewise.report.style import BLUE, INK, STYLE, canvas
+from elsewise.report.figures.style import BLUE, INK, STYLE, canvas
 from elsewise.results.explanation import Change, Explanation
 from elsewise.results.explanations import Distribution, Explanations
 from elsewise.results.summary import Summary
@@ -26,6 +26,7 @@ _OLD: dict[str, Any] = {
     "clip_on": False,
     "zorder": 3,
 }
+_MARKERS = {"below": "<", "above": ">", "": "o"}
 _NEW: dict[str, Any] = {"marker": "o", "color": BLUE, "clip_on": False, "zorder": 3}
 
 
@@ -40,22 +41,23 @@ def figures(result: Explanations, case: Explanation) -> dict[str, Figure]:
 
 
 def _reasons(summary: Summary) -> Figure:
-    figure = _bars(
-        [(reason.label, reason.share.value) for reason in summary.reasons[:12]], "share of answers"
-    )
+    figure = _bars([(reason.label, reason.share.value) for reason in summary.reasons[:12]], "share of cases")
     figure.axes[0].xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
 def _importance(result: Explanations, case: Explanation) -> Figure:
-    return _bars(marks.leading(case, result, 12), "importance")
+    return _bars(marks.leading(case, result.labels, 12), "importance")
 
 
 def _bars(bars: list[tuple[str, float]], measure: str) -> Figure:
     figure = canvas(6, 0.9 + 0.3 * len(bars))
     axes = figure.subplots(subplot_kw={"xlabel": measure})
     axes.barh(
-        range(len(bars)), [value for _, value in bars], color=BLUE, tick_label=[name for name, _ in bars]
+        range(len(bars)),
+        [value for _, value in bars],
+        color=BLUE,
+        tick_label=[fill(name, 32) for name, _ in bars],
     )
     axes.invert_yaxis()
     return figure
@@ -102,11 +104,12 @@ def _change(axes: Axes, change: Change, distribution: Distribution) -> None:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.set_xlabel("share of rows")
     elif move := marks.move(change, distribution):
-        axes.stairs(
-            np.sqrt(distribution.shares), np.linspace(0, 1, len(distribution.edges)), fill=True, color=_GREY
-        )
-        axes.axvspan(*move.holds, color=BLUE, alpha=0.17, lw=0)
-        axes.plot(np.nan if move.old is None else move.old, 0, **_OLD)
-        axes.plot(move.new, 0, **_NEW)
+        edges, heights = marks.bars(distribution)
+        axes.stairs(heights, edges, fill=True, color=_GREY)
+        if move.holds:
+            axes.axvspan(*move.holds, color=BLUE, alpha=0.17, lw=0)
+        for mark, style in ((move.old, _OLD), (move.new, _NEW)):
+            if mark:
+                axes.plot(mark.at, 0, **style | {"marker": _MARKERS[mark.beyond]})
         axes.set_xticks([0, 1], distribution.ends)
         axes.set_xlabel("log scale" if distribution.logarithmic else "", labelpad=-10)

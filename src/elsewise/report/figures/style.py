@@ -5,12 +5,7 @@ from typing import Any
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
-from elsewise.results.conditions import Label
-from elsewise.results.rules import RuleSet
-
 INK, MUTED, LINE, BLUE = "#1b2330", "#5b6676", "#c5ccd6", "#0b63a8"
-# After Okabe and Ito, whose colours stay apart for colour-blind readers. Classes are always named too.
-_PALETTE = (BLUE, "#e8820c", "#009e73", "#cc79a7", "#56b4e9", "#6b4c9a", "#c9b400", "#7a7a7a")
 
 STYLE: Any = {
     "font.size": 9.5,
@@ -34,11 +29,6 @@ STYLE: Any = {
 def canvas(width: float, height: float) -> Figure:
     """A figure that pyplot does not know of, so it needs no display and is never left open."""
     return Figure(figsize=(width, height), layout="constrained")
-
-
-def colour(rules: RuleSet, outcome: Label) -> str:
-    """A class's colour; for a regression, blue."""
-    return BLUE if rules.classes is None else _PALETTE[rules.classes.index(outcome) % len(_PALETTE)]
 
 
 def wash(shade: str) -> str:

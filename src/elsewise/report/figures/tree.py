@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
-from elsewise.report.style import INK, LINE, MUTED, colour, wash
+from elsewise.report.figures.style import INK, LINE, MUTED, wash
+from elsewise.report.palette import colour
 from elsewise.results.rules import Rule, RuleSet, sentences
 from elsewise.results.rules.tree import Split
 
@@ -81,7 +82,7 @@ def _draw(axes: Axes, rules: RuleSet, node: Split | int, x: float, leaf_x: float
 
 def _leaf(axes: Axes, rules: RuleSet, at: int, x: float, y: float) -> None:
     rule = rules[at]
-    shade = colour(rules, rule.outcome)
+    shade = colour(rules.classes, rule.outcome)
     _box(axes, x, y, _LEAF, _ROW - 0.14, wash(shade), shade)
     title = shorten(f"{rule.name} · {sentences.outcome(rule.outcome)}", 25, placeholder="…")
     axes.text(x + 0.12, y - 0.09, title, va="center", fontweight="bold")

@@ -34,6 +34,8 @@ class ExplainOptions:
     """How hard to search."""
     margin: float = 0.0
     """How far beyond the cut-off an answer must land, at the least."""
+    notice: bool = False
+    """Word each row for its customer: reasons and advice, no scores. Files get a `notice` column."""
     set: tuple[str, ...] = ()
     """What if? Score the rows with this value, as in `--set photos=8`, and do not search. May be repeated."""
     top: int | None = None

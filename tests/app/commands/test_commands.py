@@ -3,9 +3,11 @@ import json
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -50,6 +52,17 @@ def test_a_policy_template_can_be_edited_and_used(run, fraud):
     answers = pd.read_csv("a.csv")
     assert answers.hours_since_signup.tolist() == fraud.queue.hours_since_signup.tolist()
     assert fraud.model.predict_proba(answers)[:, 1].max() <= 0.1
+
+
+def test_the_policy_template_lists_relations_ready_to_be_dropped(run, fraud):
+    data = fraud.features.copy()
+    data['good\n"photos"'] = (data.photos * np.random.default_rng(0).random(len(data))).astype(int)
+    data.to_csv("data.csv", index=False)
+    text = run("policy data.csv").out
+    assert 'is always below "photos"' in text
+    for edited, kept in ((text, True), (text.replace("    # [", "    ["), False)):
+        table = ew.TableExplainer(lambda rows: rows.photos, data, policy=ew.Policy(**tomllib.loads(edited)))
+        assert ("always below" in str(table.schema)) == kept
 
 
 def test_rules_and_the_fidelity_gate(run, fraud):

@@ -39,6 +39,18 @@ def test_the_cut_off_is_saved(run, fraud):
     assert ew.load("saved", model=fraud.model).threshold == 0.2
 
 
+def test_only_refused_rows_get_a_notice_in_every_format(run, fraud, table):
+    queue = pd.concat([fraud.history[fraud.history.verdict == "legit"].head(2), fraud.queue])
+    queue.to_csv("queue.csv", index=False)
+    command = f"explain {FILES} --target legit --notice"
+    wanted = [None, None, *(case.notice() for case in table.explain(fraud.queue, "legit"))]
+    assert wanted[2] in run(f"{command} --out a.csv --out a.json").out
+    run(f"{command} --out parts/ --part-size 2")
+    for rows in (pd.read_csv("a.csv"), pd.read_parquet("parts")):
+        assert [None if pd.isna(text) else text for text in rows.notice] == wanted
+    assert [case["notice"] for case in json.loads(Path("a.json").read_text())["cases"]] == wanted
+
+
 def test_set_gives_the_models_own_scores(run, fraud):
     done = run(f"explain {FILES} --set rent=104 --set system=iOS --set photos= --out a.csv --json")
     edited = fraud.queue.assign(rent=104, system="iOS", photos=float("nan"))
@@ -66,6 +78,8 @@ def test_actions_are_the_librarys(run, fraud, table):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
+        (f"explain {FILES} --notice", "Name it with --target"),
+        (f"explain {FILES} --notice --target legit --no-why", "cannot go with --no-why"),
         (f"explain {FILES} --set rent", "COLUMN=VALUE"),
         (f"explain {FILES} --set rnet=3", "Did you mean 'rent'?"),
         (f"explain {FILES} --set rent=low", "needs a number"),

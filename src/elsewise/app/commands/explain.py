@@ -3,13 +3,14 @@
 from collections import Counter
 from contextlib import nullcontext
 from functools import partial
+from json import dumps
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from elsewise.app.commands import images, tables
 from elsewise.app.commands.large_job import explain_in_parts, record_of
-from elsewise.app.commands.queues import Explain, ImageQueue, Queue, rows_to_explain
+from elsewise.app.commands.queues import Explain, ImageQueue, Queue, notice_of, rows_to_explain
 from elsewise.app.commands.session import (
     BESIDE_A_FILE,
     FORMATS,
@@ -34,6 +35,7 @@ _TABLE_KEYWORDS = ("why", "compare", "objective", "freeze", "count", "effort", "
 def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> bool:
     """Explain, print and write. False if the model failed on every case."""
     _check_folder(data, setup, options, output)
+    _check_notice(options)
     job = locked(output.folder) if output.folder else nullcontext()
     with job as folder, prepared(setup, output, FORMATS, data) as model:
         require_model(model)
@@ -44,7 +46,9 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
             statuses = Counter[str](case.status for case in result)
         else:
             size = options.part_size or queue.part_size
-            folder.claim(record_of(setup, explainer, queue, keywords | {"part_size": size}))
+            folder.claim(
+                record_of(setup, explainer, queue, keywords | {"part_size": size, "notice": options.notice})
+            )
             statuses = explain_in_parts(explain, queue, folder, size, n_jobs)
             text = say_statuses(statuses)
     finish(explainer, output)
@@ -72,16 +76,26 @@ def _check_folder(data: Path, setup: Setup, options: ExplainOptions, output: Out
             raise ElsewiseError(f"--out {output.folder}/ overlaps with {other}. Name a folder of its own.")
 
 
+def _check_notice(options: ExplainOptions) -> None:
+    if options.notice and options.target is None:
+        # With "any other class" as the target, those who were approved would be told how to be refused.
+        raise ElsewiseError("--notice needs the outcome that customers want. Name it with --target.")
+    if options.notice and options.why is False:
+        raise ElsewiseError("--notice states the principal reasons, so it cannot go with --no-why.")
+
+
 def _opened(
     data: Path, setup: Setup, options: ExplainOptions, model: Any, folder: JobFolder | None
 ) -> tuple[Explainer, Queue, dict[str, Any]]:
     """The explainer, the cases, and the keywords that its `explain` takes."""
     keywords = {"target": parse_target(options.target), "threshold": setup.model.threshold}
     if not images.are_images(data, model, setup.files):
-        explainer, queue = rows_to_explain(data, setup, model, options.by)
+        explainer, queue = rows_to_explain(data, setup, model, options.by, with_notices=options.notice)
         return explainer, queue, keywords | _table_keywords(options, explainer, folder)
     given = [
-        name for name in (*_TABLE_KEYWORDS, "by") if getattr(options, name) != getattr(ExplainOptions, name)
+        name
+        for name in (*_TABLE_KEYWORDS, "by", "notice")
+        if getattr(options, name) != getattr(ExplainOptions, name)
     ]
     for name in ["policy"] if setup.policy else given:
         raise ElsewiseError(f"--{name} is for tables, and {data} holds images. Leave it out.")
@@ -109,11 +123,22 @@ def _at_once(
     cases, started = queue.whole(), perf_counter()
     result = cases.explained(explain)
     remark_pace(len(result), queue.noun, perf_counter() - started)
+    json = partial(_with_notices, result) if options.notice else result.to_json
     for path in output.files:
-        html = partial(result.to_html, by=cases.groups)
-        write(path, partial(cases.table, result), html=html, json=result.to_json)
+        write(path, partial(cases.table, result), html=partial(result.to_html, by=cases.groups), json=json)
     if output.json:
-        return result, result.to_json()
+        return result, json()
     shown = sorted(result, key=lambda case: case.status != "found")[:BESIDE_A_FILE] if output.out else result
+    if options.notice:
+        notices = (f"{case.subject}\n{text}" for case in shown if (text := notice_of(case)))
+        return result, "\n\n".join([*notices, say_statuses(Counter(case.status for case in result))])
     parts = [case.text(top=options.top) for case in shown]
     return result, "\n\n".join([*parts, str(result.summary(by=cases.groups))] if len(result) > 1 else parts)
+
+
+def _with_notices(result: Explanations) -> str:
+    record = result.to_dict()
+    record["cases"] = [
+        each | {"notice": notice_of(case)} for each, case in zip(record["cases"], result, strict=True)
+    ]
+    return dumps(record, indent=1, ensure_ascii=False)

@@ -11,6 +11,7 @@ import pandas as pd
 from elsewise.app.commands.tables import build, table_file
 from elsewise.app.options import FileOptions, Setup
 from elsewise.files.grid import BLOCK_ROWS
+from elsewise.results.explanation import Explanation
 from elsewise.results.explanations import Explanations
 from elsewise.tables.data.privacy import is_called_an_id, may_be_called_an_id
 from elsewise.tables.explainer import TableExplainer
@@ -19,18 +20,27 @@ from elsewise.tables.explainer import TableExplainer
 Explain: TypeAlias = Callable[..., Explanations]
 
 
+def notice_of(case: Explanation) -> str | None:
+    """Only a case that lacks the wanted outcome has reasons to be told."""
+    return case.notice() if case.reasons else None
+
+
 @dataclass(frozen=True)
 class Rows:
     rows: pd.DataFrame
     names: pd.Series
     groups: pd.Series | None
+    with_notices: bool = False
 
     def explained(self, explain: Explain) -> Explanations:
         return explain(self.rows, names=self.names)
 
     def table(self, result: Explanations) -> pd.DataFrame:
         """Each row's name, its counterfactual under the model's own columns, and what was found."""
-        return self.beside(result.counterfactuals, result.to_frame())
+        found = result.to_frame()
+        if self.with_notices:
+            found["notice"] = pd.array(list(map(notice_of, result)), "string")
+        return self.beside(result.counterfactuals, found)
 
     def beside(self, rows: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
         """Named rows and a result's columns, which step aside for a feature of the same name."""
@@ -39,7 +49,7 @@ class Rows:
         return pd.concat([rows, found], axis=1)
 
     def take(self, places: Sequence[int]) -> "Rows":
-        return Rows(self.rows.iloc[places], self.names.iloc[places], None)
+        return Rows(self.rows.iloc[places], self.names.iloc[places], None, self.with_notices)
 
     def named(self, rows: pd.DataFrame) -> pd.DataFrame:
         return rows if self.names.name in rows else pd.concat([self.names, rows], axis=1)
@@ -65,10 +75,17 @@ class RowQueue:
 
     noun, part_size = "row", 2000
 
-    def __init__(self, path: Path, reference: pd.DataFrame, options: FileOptions, by: str | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        reference: pd.DataFrame,
+        options: FileOptions,
+        by: str | None,
+        with_notices: bool = False,
+    ) -> None:
         self._file = table_file(path, dict(reference.items()), options, options.sheet)
         self._features, self._options, self._by = list(reference), options, by
-        self.files = [path]
+        self.files, self._with_notices = [path], with_notices
 
     def __len__(self) -> int:
         return len(self._file)
@@ -93,7 +110,7 @@ class RowQueue:
 
     def _rows(self, table: pd.DataFrame, named: Any) -> Rows:
         names = table[named] if named else pd.Series(table.index + 1, table.index, name="row")
-        return Rows(table[self._features], names, table[self._by] if self._by else None)
+        return Rows(table[self._features], names, table[self._by] if self._by else None, self._with_notices)
 
     def _naming_column(self, table: pd.DataFrame) -> Any:
         """A column that is called an ID, or else the first that is no feature, if it tells the rows apart."""
@@ -114,10 +131,10 @@ class RowQueue:
 
 
 def rows_to_explain(
-    data: Path, setup: Setup, model: Any, by: str | None = None
+    data: Path, setup: Setup, model: Any, by: str | None = None, *, with_notices: bool = False
 ) -> tuple[TableExplainer, RowQueue]:
     explainer, table = build(setup, model)
-    return explainer, RowQueue(data, table[list(explainer.data)], setup.files, by)
+    return explainer, RowQueue(data, table[list(explainer.data)], setup.files, by, with_notices)
 
 
 class ImageQueue:

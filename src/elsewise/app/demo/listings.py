@@ -13,13 +13,14 @@ _SYSTEMS = ["Windows", "macOS", "Android", "iOS"]
 
 POLICY = """\
 freeze = ["city", "kind", "size"]
+increase = ["hours_since_signup"]
 
 [labels]
 hours_since_signup = "time since sign-up"
 description_length = "the description"
 photos = "the number of photos"
 system = "the poster's system"
-phone_verified = "phone verified"
+phone_verified = "the phone number"
 rent = "the rent"
 
 [units]
@@ -27,6 +28,9 @@ rent = "{}% of the local rate"
 size = "{} m²"
 hours_since_signup = "{} hours"
 description_length = "{} characters"
+
+[terms]
+phone_verified = [{ value = "yes", say = "verified" }, { value = "no", say = "unverified" }]
 
 [wording]
 subject = "Listing {name}"

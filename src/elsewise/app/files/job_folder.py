@@ -24,7 +24,7 @@ FORMAT = 2
 RECORD, COMPLETE, _LOCK = "_job.json", "_SUCCESS", ".lock"
 _STATUS_NAMES = ("status", "elsewise_status")
 # There was no choice of these then.
-_TABLE_OPTIONS_OF_FORMAT_1 = {"objective": "cost", "compare": "all", "freeze": []}
+_TABLE_OPTIONS_OF_FORMAT_1 = {"objective": "cost", "compare": "all", "freeze": [], "notice": False}
 
 
 class Record(BaseModel, frozen=True, ser_json_inf_nan="constants"):

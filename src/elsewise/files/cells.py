@@ -83,23 +83,28 @@ class ColumnType:
 
 def typed(column: pd.Series, expected: ColumnType, decimal: numbers.DecimalClues) -> pd.Series:
     """The column's values. Nothing is rounded to fit, and what has two readings is refused."""
-    stored = _KINDS.get(infer_dtype(column))
+    held = infer_dtype(column, skipna=False)
+    stored = None if held == "string" else _KINDS.get(infer_dtype(column))
     kind = expected.kind or stored
     if column.dtype == "category" or (
         stored and stored == kind and (kind != "date" or column.dtype.kind == "M")
     ):
         return pd.to_numeric(column) if stored == "number" and column.hasnans else column.infer_objects()
-    cells = column.astype(object).where(column.notna(), "")
-    texts = as_text(cells)
-    first = ~texts.duplicated()
-    cells, distinct = cells[first], texts[first]
+    all_text = held == "string" and column.dtype == object
+    cells = column if all_text else column.astype(object).where(column.notna(), "")
+    texts = cells if all_text else as_text(cells)
+    # pandas' own factorize would take "a\0b" for "a\0c".
+    seen: dict[str, int] = {}
+    places = np.array([seen.setdefault(text, len(seen)) for text in texts.tolist()], int)
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
+    cells, distinct = cells.iloc[first], texts.iloc[first]
     errors = distinct[[text[:1] == "#" and bool(_SPREADSHEET_ERROR.fullmatch(text)) for text in distinct]]
     if len(errors := errors[~errors.isin(expected.values)] if len(errors) else errors):
         raise CellError(errors, "is a spreadsheet's error. Mend or recalculate it, or leave the cell empty.")
     kind = kind or _inferred(cells)
     read = {"flag": _flags, "date": _dates, "text": _texts}.get(kind)
     values = read(distinct, expected) if read else _numbers(cells, expected, decimal)
-    return values.iloc[pd.Index(distinct).get_indexer(texts)].set_axis(column.index).rename(column.name)
+    return values.iloc[places].set_axis(column.index).rename(column.name)
 
 
 def as_text(cells: pd.Series) -> pd.Series:

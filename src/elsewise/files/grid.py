@@ -95,7 +95,7 @@ def _without_last(lines: Iterator[Line], unwanted: Callable[[int, Sequence[Any]]
 def _frame(path: Path, header: Sequence[str], lines: list[Line]) -> pd.DataFrame:
     named = [at for at, name in enumerate(header) if name]
     for line, row in lines:
-        if len(row) <= named[-1] or any(map(is_filled, row[len(header) :])):
+        if len(row) != len(header) and (len(row) <= named[-1] or any(map(is_filled, row[len(header) :]))):
             raise ElsewiseError(
                 f"{path}, line {line} has {len(row)} cells, but the header has {len(header)}. "
                 "Remove the line, or put quotes around text that holds the separator."

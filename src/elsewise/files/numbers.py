@@ -81,7 +81,9 @@ def _matching(plain: pa.Array, mark: str) -> pa.Array:
 
 
 def _cast(digits: pa.Array) -> pd.Series:
-    for whole in (pa.int64(), pa.uint64()):
+    # A cast that fails is slow, since it words an error for every cell.
+    are_whole = pc.all(pc.match_substring_regex(digits, r"^-?\d+$"), min_count=0).as_py()
+    for whole in (pa.int64(), pa.uint64()) if are_whole else ():
         with suppress(pa.ArrowInvalid):
             return digits.cast(whole).to_pandas()
     return pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_pandas()

@@ -38,6 +38,8 @@ class ExplainOptions:
     """Word each row for its customer: reasons and advice, no scores. Files get a `notice` column."""
     set: tuple[str, ...] = ()
     """What if? Score the rows with this value, as in `--set photos=8`, and do not search. May be repeated."""
+    swap: bool = False
+    """For images: fill regions from a look-alike among the reference images. It shows that image's pixels."""
     top: int | None = None
     """Print only each answer's first few statements."""
     by: str | None = None

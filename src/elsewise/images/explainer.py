@@ -146,15 +146,17 @@ class ImageExplainer:
         target: Any = None,
         *,
         threshold: float | None = None,
-        passes: int = 300,
+        passes: int = 100,
         max_area: float = 0.5,
+        swap: bool = False,
         n_jobs: int = 1,
     ) -> Explanations:
-        """For each image, the smallest regions whose hiding gives the `target`, or any other class.
+        """For each image, at most three regions whose hiding gives the `target`, or any other class.
 
         At most `passes` forward passes are spent on an image, and at most `max_area` of it is hidden.
+        `swap` fills the regions from a look-alike of the wanted class, among the explainer's own images.
         """
-        search = OcclusionSearch.of(self.state, target, threshold, passes, max_area)
+        search = OcclusionSearch.of(self.state, target, threshold, passes, max_area, swap)
         return search.explain(self.sources_of(images, n_jobs), target, n_jobs)
 
     def measure(self, images: Any, *, n_jobs: int = 1) -> pd.DataFrame:

@@ -6,6 +6,8 @@ from typing import Any
 
 from elsewise.results.explanation import Change, Explanation, Passage
 
+_FRAGILE = "This answer is fragile: it has little room, or a re-save or a small shift undoes it."
+
 
 @dataclass(frozen=True)
 class Hiding(Change):
@@ -18,10 +20,20 @@ class ImageExplanation(Explanation):
 
     needs: tuple[str, ...] = ()
     """Where hiding is not enough: the concepts that go with the wanted class."""
+    fill_flips: bool = False
+    """Without an answer: some regions did flip the network, but only through what was painted there."""
+    swapped_with: str | None = None
+    """The look-alike that the regions were filled from, if they were not hidden."""
     mask: Any = field(default=None, repr=False, compare=False)
     """The hidden pixels, as a Pillow image of mode "1" in the file's own size."""
     pictures: tuple[bytes, ...] = field(default=(), repr=False, compare=False)
     """Small JPEGs, before and after."""
+
+    @property
+    def captions(self) -> tuple[str, ...]:
+        """One for each of the pictures."""
+        how = f"taken from {self.swapped_with}" if self.swapped_with else "hidden"
+        return ("as it is", f"with the regions {how}")[: len(self.pictures)]
 
     def passages(self, top: int | None = None) -> Iterator[Passage]:
         if self.score is None:
@@ -31,11 +43,19 @@ class ImageExplanation(Explanation):
         yield f"{self.subject} is {already}scored {self._scored(self.outcome, self.score)}."
         if self.answers:
             yield self._hiding(top)
+            yield from [_FRAGILE] if self.answers[0].fragile else []
         elif not already:
-            yield "No hiding was found that changes this, and hiding cannot add what is missing."
+            yield self._failure_to_flip()
         if self.needs:
             names = _joined([f'"{name}"' for name in self.needs], "or")
             yield f"The wanted class would need more of {names}."
+
+    def _failure_to_flip(self) -> str:
+        if self.swapped_with:
+            return f"No regions were found that change this when they are taken from {self.swapped_with}."
+        if self.fill_flips:
+            return "Hiding regions changes this only through the blur that it leaves, which is no reason."
+        return "No hiding was found that changes this, and hiding cannot add what is missing."
 
     def _scored(self, outcome: Any, score: float) -> str:
         """A class with its own probability, which of two classes is not always the stored one."""
@@ -54,7 +74,9 @@ class ImageExplanation(Explanation):
         if len(parts) < len(answer.changes):
             parts.append(f"{len(answer.changes) - len(parts)} more that are needed")
         scored = self._scored(answer.outcome, answer.score)
-        return f'With {_joined(parts, "and")} hidden, this is {scored} INSTEAD OF "{self.outcome}".'
+        how = f"taken from {self.swapped_with}" if self.swapped_with else "hidden"
+        before = self._scored(None, self.score or 0) if self.outcome is None else f'"{self.outcome}"'
+        return f"With {_joined(parts, 'and')} {how}, this is {scored} INSTEAD OF {before}."
 
 
 def _joined(parts: list[str], word: str) -> str:

@@ -142,7 +142,8 @@ def _change(changes: list[Change], answered: int) -> Recurring:
     first, share = changes[0], Share(len(changes), answered)
     if isinstance(first, Hiding):
         area = float(np.median([change.old for change in changes]))
-        return Recurring(first.feature, first.label, share, f"{percent(area)} of the image hidden", area)
+        typical = f"{percent(area)} of the image {first.new}"
+        return Recurring(first.feature, first.label, share, typical, area)
     moves = np.array(
         [float(c.new) - float(c.old) for c in changes if c.holds and is_amount(c.old) and is_amount(c.new)]
     )

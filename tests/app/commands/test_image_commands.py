@@ -57,6 +57,12 @@ def test_explain_and_serve_an_image(run, photos, tmp_path):
     assert "is for tables" in run(f"explain photos {MODEL} --count 2").err
 
 
+def test_a_swap_is_asked_for(run, photos):
+    job = f"explain {photos[1]} --reference photos {MODEL}"
+    assert "cannot add what is missing" in run(job).out
+    assert "taken from marked/" in run(f"{job} --swap").out
+
+
 def test_train_then_use_the_folder_as_a_model(run, photos, monkeypatch):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained: create(name, pretrained=False))

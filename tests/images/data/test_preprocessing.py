@@ -69,6 +69,9 @@ def test_a_loader_serves_many_bands_of_any_depth(tmp_path):
     ew.ImageExplainer(model, tmp_path / "bands", **own).save(tmp_path / "saved")
     vision, mark = ew.load(tmp_path / "saved", model=model, **own), np.load(first)[..., 0] == 10200
     assert vision.regions(first)["c1"][mark].mean() > 0.9
+    [after] = vision.explain([first]).counterfactuals
+    assert (after.dtype, after.shape) == (np.uint16, (64, 84, 7))
+    assert list(vision.predict([first, after])) == ["marked", "clean"]
 
 
 class LikeAlbumentations:

@@ -53,11 +53,28 @@ def amount(logits):
     return 20 + logits[:, 1:]
 
 
+def test_an_amount_is_predicted_as_it_is_and_takes_a_range(explain, paths):
+    vision = explain(model := planted.Finished(amount), labels=[None] * 40)
+    own = model(torch.stack([planted.PREPROCESS(planted.random_scene(n, not n % 2)) for n in range(2)]))
+    assert np.allclose(vision.predict(paths[:2]), own.detach()[:, 0], rtol=1e-6)
+    assert vision.classes == ["below 30", "30 or more"]
+    case = vision.explain(paths[:1], (None, 22))[0]
+    assert (case.status, case.score) == ("found", pytest.approx(own[0].item()))
+    assert case.answers[0].score == pytest.approx(20, abs=0.5)
+
+
 def test_a_cut_off_on_an_amount_makes_classes(explain, paths):
     vision = explain(planted.Finished(amount), threshold=25, labels=[30, 20, 31, 19] * 10)
     assert list(vision.predict(paths[:2])) == ["25 or more", "below 25"]
     assert list(vision.state.measured.labels[:2]) == ["25 or more", "below 25"]
     assert vision.explain(paths[:1])[0].answers[0].outcome == "below 25"
+
+
+def test_a_range_for_a_signed_number_needs_to_be_told_what_it_is(explain, paths):
+    model = planted.Finished(lambda logits: logits[:, 1] - logits[:, 0])
+    with pytest.raises(ew.ElsewiseError, match='output="amount"'):
+        explain(model, labels=[None] * 40).explain(paths[:1], (None, 0.3))
+    assert explain(model, labels=[None] * 40, output="amount").predict(paths[1:2]) == [-5]
 
 
 def test_a_model_that_gives_only_labels_is_refused(explain):

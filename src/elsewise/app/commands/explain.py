@@ -90,6 +90,8 @@ def _opened(
     """The explainer, the cases, and the keywords that its `explain` takes."""
     keywords = {"target": parse_target(options.target), "threshold": setup.model.threshold}
     if not images.are_images(data, model, setup.files):
+        if options.swap:
+            raise ElsewiseError(f"--swap is for images, and {data} holds a table. Leave it out.")
         explainer, queue = rows_to_explain(data, setup, model, options.by, with_notices=options.notice)
         return explainer, queue, keywords | _table_keywords(options, explainer, folder)
     given = [
@@ -101,6 +103,7 @@ def _opened(
         raise ElsewiseError(f"--{name} is for tables, and {data} holds images. Leave it out.")
     saved = images.saved_explainer(setup) if setup.reference == data else None
     vision = saved or images.build(setup, model)
+    keywords |= {"swap": True} if options.swap else {}
     return vision, ImageQueue(vision.sources_of(images.source(data, setup.files))), keywords
 
 

@@ -1,1 +1,1 @@
-"""Why this image? The smallest regions whose hiding flips the CNN."""
+"""Why this image? The few whole regions that carry the network's decision."""

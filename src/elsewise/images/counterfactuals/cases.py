@@ -1,23 +1,37 @@
 """Run the search on each image, and gather the results."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from elsewise.arrays import Bools
 from elsewise.errors import Argument, ElsewiseError, check_whole
-from elsewise.images.counterfactuals.concept_cover import OTHER, OTHER_NAME, PatchConcepts
-from elsewise.images.counterfactuals.fitness import OcclusionFitness
-from elsewise.images.counterfactuals.proposals import Proposer
-from elsewise.images.counterfactuals.superpixels import Patches
+from elsewise.images.counterfactuals.canvas import Canvas, size_of
+from elsewise.images.counterfactuals.causes import References
+from elsewise.images.counterfactuals.concept_cover import (
+    OTHER,
+    OTHER_NAME,
+    ConceptCover,
+    Sighting,
+    evidence_of,
+)
+from elsewise.images.counterfactuals.fitness import Flip, OcclusionFitness
+from elsewise.images.counterfactuals.lookalikes import lookalikes
+from elsewise.images.counterfactuals.marks import marks_in
+from elsewise.images.counterfactuals.proposals import CHILDREN, Proposer
+from elsewise.images.counterfactuals.scoring import Scale, Scorer
+from elsewise.images.counterfactuals.space import Regions, Superpixels, reduced
 from elsewise.images.data.chunks import in_chunks
 from elsewise.images.data.files import UnreadableError
+from elsewise.images.data.pixels import Pixels, resized
 from elsewise.images.data.sources import Source, name_of
 from elsewise.images.regions.close_up import CloseUp, outlined, thumbnail
 from elsewise.images.state import FittedState
 from elsewise.outcome import Goal, Outputs
+from elsewise.results.concepts import Concept
 from elsewise.results.explanation import Answer, Voice
 from elsewise.results.explanations import Explanations, Run, versions
 from elsewise.results.image_explanation import ImageExplanation
@@ -27,9 +41,20 @@ from elsewise.search.problem import Budget, Problem
 from elsewise.search.randomness import RandomStreams
 
 _LEAST_PASSES, _MOST_PASSES = 30, 10_000
-_PASSES_PER_GENERATION = 11
 _SIDE = 256
 _WORDING = Wording(subject="{name}")
+_ROOM, _TIMID = 1.0, 0.25
+"""An answer lies this many log-odds beyond the cut-off or, if that is less, this share of the usual lead."""
+_HOSTS = slice(2)
+"""Look-alikes that a region is pasted into. With one, its quirks would decide."""
+_OTHER = slice(4, 5)
+"""Another image of the same class. The very nearest would often have its cause in the same place."""
+_DONORS = slice(4)
+"""Of these look-alikes, that which the network is surest of lends its pixels."""
+_MARK_SHARE = 0.6
+"""Of the allowed area. The rest is for the mark's rim."""
+_LEAST_GAIN = 0.3
+"""In rooms. By the cut-off, any change goes half of the way."""
 
 
 @dataclass(frozen=True)
@@ -37,100 +62,191 @@ class OcclusionSearch:
     """One call of `explain`, checked."""
 
     state: FittedState
-    goal: Goal
+    scale: Scale
     passes: int
     max_area: float
+    favoured: Mapping[str, int]
+    """The position of the class that each concept goes with."""
+    swap: bool = False
 
     @classmethod
     def of(
-        cls, state: FittedState, target: Any, threshold: float | None, passes: int, max_area: float
+        cls,
+        state: FittedState,
+        target: Any,
+        threshold: float | None,
+        passes: int,
+        max_area: float,
+        swap: bool,
     ) -> "OcclusionSearch":
-        outcome = state.classifier.outcome
-        outcome = outcome if threshold is None else replace(outcome, threshold=threshold)
-        # A CNN is often all but certain, and only its far decimals tell which way a change leads.
-        return cls(state, replace(Goal.of(outcome, target), smoothing=1e-15), passes, max_area)
-
-    def __post_init__(self) -> None:
-        if self.state.classifier.pipeline.transform is None:
+        check_whole(passes, _LEAST_PASSES, _MOST_PASSES, Argument.given("passes", passes))
+        if not 0 < max_area < 1:
             raise ElsewiseError(
-                "Hiding needs pictures, not tensors. Pass image files and ", Argument("preprocess"), "."
+                Argument.given("max_area", max_area), " must be a share of the image, between 0 and 1."
             )
-        check_whole(self.passes, _LEAST_PASSES, _MOST_PASSES, Argument.given("passes", self.passes))
-        if not 0 < self.max_area < 1:
-            raise ElsewiseError(
-                Argument.given("max_area", self.max_area), " must be a share of the image, between 0 and 1."
-            )
+        outcome = state.classifier.scores.outcome_for(target, threshold)
+        # A network is often all but certain, and only its far decimals tell which way a change leads.
+        goal = replace(Goal.of(outcome, _named(target, outcome.classes or ())), smoothing=1e-15)
+        favoured = {concept.id: state.favoured(concept.id) for concept in state.concepts}
+        return cls(state, Scale(state.classifier, goal, _room(state)), passes, max_area, favoured, swap)
 
     def explain(self, sources: Sequence[Source], target: Any, n_jobs: int) -> Explanations:
-        cases, pictures = [], []
+        cases, counterfactuals, goal = [], [], self.scale.goal
         found = in_chunks(_alone, self, sources, "Explaining images", n_jobs, size=1)
-        for position, (case, picture) in enumerate(found):
+        for position, (case, counterfactual) in enumerate(found):
             cases.append(replace(case, name=name_of(sources[position], position, short=True)))
-            pictures.append(picture)
-        options = {"threshold": self.goal.outcome.threshold, "passes": self.passes, "max_area": self.max_area}
-        run = Run(self.state.seed, target, self.goal.cutoffs, options, {}, asdict(self._budget), versions())
+            counterfactuals.append(counterfactual)
+        options = {
+            "threshold": goal.outcome.threshold,
+            "passes": self.passes,
+            "max_area": self.max_area,
+            "swap": self.swap,
+        }
+        run = Run(self.state.seed, target, goal.cutoffs, options, {}, asdict(self._budget), versions())
         labels: dict[Hashable, str] = {concept.id: concept.name for concept in self.state.concepts}
-        return Explanations(tuple(cases), pictures, run, self._voice, labels | {OTHER: OTHER_NAME})
+        return Explanations(tuple(cases), counterfactuals, run, self._voice, labels | {OTHER: OTHER_NAME})
 
     @property
     def _voice(self) -> Voice:
-        return Voice.of(self.goal, _WORDING)
+        return Voice.of(self.scale.goal, _WORDING)
 
     @property
     def _budget(self) -> Budget:
-        return Budget(generations=self.passes // _PASSES_PER_GENERATION, children=4, patience=0)
+        return Budget(generations=min(self.passes // (CHILDREN - 1), 1000), children=1, patience=0)
 
-    def one(self, source: Source) -> tuple[ImageExplanation, Image.Image | None]:
+    def one(self, source: Source) -> tuple[ImageExplanation, Any]:
         """An explanation that has no name yet, and its counterfactual."""
+        classifier, goal = self.state.classifier, self.scale.goal
         try:
-            look = CloseUp(self.state, source, sharp=False)
+            pixels = classifier.pipeline.load(source)
         except UnreadableError as error:
             return ImageExplanation(None, "error", error=error.cause, voice=self._voice), None
-        outcome = self.goal.outcome
-        own = outcome.outputs(look.probabilities[None])
-        label, score = outcome.label(own.decisions[0]), float(outcome.shown(own)[0])
-        case = ImageExplanation(None, "already", label, score, model_rows=1, voice=self._voice)
+        canvas = Canvas.of(pixels, classifier.pipeline)
+        look, copied = CloseUp(self.state, canvas.small, sharp=False), canvas.small is not pixels
+        probabilities = classifier.probabilities([pixels]) if copied else look.probabilities[None]
+        own = self.scale.outputs(probabilities)
+        case = ImageExplanation(None, "already", *self._shown(own), model_rows=1 + copied, voice=self._voice)
         case = replace(case, pictures=(outlined(look.thumbnail(_SIDE)),))
-        if self.goal.met(self.goal.side(own), own)[0]:
-            return case, look.picture
-        return self._searched(case, look, own)
+        if goal.met(goal.side(own), own)[0]:
+            return case, pixels.value
+        return self._searched(case, canvas, look, own, self._sides(own, probabilities[0]))
 
     def _searched(
-        self, case: ImageExplanation, look: CloseUp, own: Outputs
-    ) -> tuple[ImageExplanation, Image.Image]:
-        patches, outcome = Patches.of(look.picture, self.max_area), self.goal.outcome
-        favoured = {c.id: outcome.label(self.state.favoured(c.id)) for c in self.state.concepts}
-        concepts = PatchConcepts(look, patches, self.state.concepts, favoured, case.outcome)
-        proposer = Proposer(patches, concepts.heat())
-        judge = OcclusionFitness(
-            self.state.classifier, self.goal, look.picture, own, patches, proposer, self.passes
+        self, case: ImageExplanation, canvas: Canvas, look: CloseUp, own: Outputs, sides: tuple[int, int]
+    ) -> tuple[ImageExplanation, Any]:
+        (present, wanted), pixels = sides, reduced(look.picture)
+        scorer, size = Scorer(self.scale, own, self.passes - case.model_rows), pixels.shape[1::-1]
+        sightings = [Sighting.of(look, concept, size) for concept in self._concepts_of(present)]
+        if not self.swap:
+            hosts, other = self._lookalikes(canvas, wanted, _HOSTS), self._lookalikes(canvas, present, _OTHER)
+            references = References(hosts, other, self._usual_lead(scorer, wanted))
+        else:
+            name, donor = self._donor(scorer, canvas, wanted)
+            lent, case = CloseUp(self.state, donor, sharp=False), replace(case, swapped_with=name)
+            sightings += [Sighting.of(lent, concept, size) for concept in self._concepts_of(wanted)]
+            scorer.left -= 1
+            references = References((), self._lookalikes(canvas, present, slice(1)), 0, donor)
+        evidence = evidence_of(sightings, size)
+        mark = _decisive(list(marks_in(pixels, evidence)), scorer, canvas, references, self.max_area)
+        superpixels = Superpixels.of(pixels, mark)
+        cover = ConceptCover.of(sightings, superpixels)
+        regions = Regions.of(superpixels, cover.maps, self.max_area)
+        proposer = Proposer(regions, superpixels.totals(evidence / evidence.mean()))
+        fitness = OcclusionFitness(scorer, canvas, regions, proposer, references)
+        random = RandomStreams.for_rows(self.state.seed, superpixels.areas[None])
+        search(Problem(regions, regions, fitness, fitness.own, random, fitness.propose), self._budget)
+        flip = fitness.answer()
+        case = replace(case, model_rows=self.passes - scorer.left)
+        if flip:
+            return self._answered(case, flip, canvas, regions, cover), flip.pixels.value
+        lacking = sorted(self._concepts_of(wanted), key=lambda concept: bool(look.mask(concept.id).any()))
+        needs = tuple(concept.name for concept in lacking[:2])
+        return replace(
+            case, status="not_found", needs=needs, fill_flips=fitness.fill_flips
+        ), canvas.full.value
+
+    def _answered(
+        self, case: ImageExplanation, flip: Flip, canvas: Canvas, regions: Regions, cover: ConceptCover
+    ) -> ImageExplanation:
+        mask = regions.mask(flip.covered, size_of(canvas.full))
+        changes = cover.changes(
+            flip.covered, area := float(mask.mean()), "swapped" if self.swap else "hidden"
         )
-        random = RandomStreams.for_rows(self.state.seed, patches.areas[None])
-        found = search(Problem(patches, patches, judge, judge.own, random, proposer.advise), self._budget)
-        case = replace(case, model_rows=judge.spent)
-        if not found.valid[0]:
-            return replace(case, status="not_found", needs=concepts.needs(self._wanted(own))), look.picture
-        genes = found.candidates.genes[0]
-        mask, after = patches.mask(genes, look.picture.size), judge.picture(genes)
-        changes = concepts.hidings(genes, area := float(mask.mean()))
-        label, score = outcome.label(found.outputs.decisions[0]), float(outcome.shown(found.outputs)[0])
-        case = replace(
-            case, status="found", answers=(Answer(changes, label, score, area),), mask=Image.fromarray(mask)
+        before, after = (thumbnail(each.picture, _SIDE) for each in (canvas.small, flip.pixels))
+        return replace(
+            case,
+            status="found",
+            answers=(Answer(changes, *self._shown(flip.outputs), area, fragile=flip.fragile),),
+            mask=Image.fromarray(mask),
+            importance={change.feature: change.importance for change in changes},
+            pictures=(
+                outlined(before, [regions.mask(flip.covered, before.size)], dim=False),
+                outlined(after),
+            ),
         )
-        small = look.thumbnail(_SIDE)
-        pictures = outlined(small, [patches.mask(genes, small.size)]), outlined(thumbnail(after, _SIDE))
-        importance = {change.feature: change.importance for change in changes}
-        return replace(case, importance=importance, pictures=pictures), after
 
-    def _wanted(self, own: Outputs) -> list[Any]:
-        """The target or, without one, the runner-up."""
-        runner_up = next(place for place in np.argsort(-own.scores[0]).tolist() if place != own.decisions[0])
-        return [self.goal.outcome.label(place) for place in self.goal.wanted or [runner_up]]
+    def _shown(self, outputs: Outputs) -> tuple[Any, float]:
+        outcome = self.scale.goal.outcome
+        return outcome.label(outputs.decisions[0]), float(outcome.shown(outputs)[0])
+
+    def _sides(self, own: Outputs, probabilities: Any) -> tuple[int, int]:
+        """The positions of the present class and of the wanted one: without a target, the runner-up."""
+        goal = self.scale.goal
+        present = int(goal.side(own)[0] if goal.span else own.decisions[0])
+        others = [place for place in np.argsort(-probabilities).tolist() if place != present]
+        return present, next(place for place in others if goal.wanted is None or place in goal.wanted)
+
+    def _concepts_of(self, position: int) -> list[Concept]:
+        return [concept for concept in self.state.concepts if self.favoured[concept.id] == position]
+
+    def _lookalikes(self, canvas: Canvas, position: int, ranks: slice) -> list[Pixels]:
+        return [*map(canvas.like, lookalikes(self.state, canvas.small, position, ranks).values())]
+
+    def _donor(self, scorer: Scorer, canvas: Canvas, wanted: int) -> tuple[str, Pixels]:
+        """The look-alike of the wanted class that lends its pixels, with its name."""
+        found = lookalikes(self.state, canvas.small, wanted, _DONORS)
+        if not found:
+            label = self.state.classifier.scores.classes[wanted]
+            raise ElsewiseError(
+                Argument("swap", "True"),
+                f" needs one of the explainer's own images that is scored {label!r}, and none can be read. "
+                "Restore them, or make an explainer from images that include some.",
+            )
+        others = [*map(canvas.like, found.values())]
+        return list(found)[surest := int(scorer.leads(others).argmax())], others[surest]
+
+    def _usual_lead(self, scorer: Scorer, wanted: int) -> float:
+        probabilities = self.state.measured.probabilities[self.state.decisions == wanted]
+        leads = self.scale.leads(scorer.side, self.scale.outputs(probabilities))
+        return max(float(np.median(leads)), 1) if len(leads) else 1
 
 
-def _alone(
-    occlusion: OcclusionSearch, sources: Sequence[Source]
-) -> tuple[ImageExplanation, Image.Image | None]:
+def _decisive(
+    marks: Sequence[Bools], scorer: Scorer, canvas: Canvas, references: References, max_area: float
+) -> Bools | None:
+    """The clearest mark that alone takes the network half of the way. No cheaper flip may leave it out."""
+    marks = [mark for mark in marks if mark.mean() <= _MARK_SHARE * max_area]
+    masks = (resized(mark[..., None] * np.uint8(255), canvas.size)[..., 0] > 127 for mark in marks)
+    gains = scorer.leads([canvas.filled(mask, references.donor) for mask in masks]) - scorer.start
+    needed = max(-scorer.start / 2, _LEAST_GAIN)
+    return next((mark for mark, gain in zip(marks, gains, strict=True) if gain >= needed), None)
+
+
+def _room(state: FittedState) -> float:
+    """In log-odds, or for an amount in its own units."""
+    scores = state.classifier.scores
+    second, best = np.log(np.sort(state.measured.probabilities, axis=1)[:, -2:].clip(1e-300)).T
+    room = min(_ROOM, _TIMID * float(np.median(best - second))) or _ROOM
+    return room * scores.spread if scores.output == "amount" else room
+
+
+def _named(target: Any, classes: Sequence[Any]) -> Any:
+    """People know ImageNet's classes by number as well as by name."""
+    by_place = type(target) is int and 0 <= target < len(classes) and str(target) not in map(str, classes)
+    return classes[target] if by_place and len(classes) == 1000 else target
+
+
+def _alone(occlusion: OcclusionSearch, sources: Sequence[Source]) -> tuple[ImageExplanation, Any]:
     """An image shares no batch with another, so its explanation cannot depend on them."""
     [source] = sources
     return occlusion.one(source)

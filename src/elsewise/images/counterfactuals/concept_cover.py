@@ -1,72 +1,95 @@
-"""What one image's concepts say about its patches: where to look first, and what to call the answer."""
+"""What one image's concepts say about its superpixels: where to look first, and what to call the answer."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
-from elsewise.arrays import Floats
-from elsewise.images.counterfactuals.superpixels import Patches
+from elsewise.arrays import Bools, Floats
+from elsewise.images.counterfactuals.space import Superpixels
+from elsewise.images.measurements.zones import THIRDS
 from elsewise.images.regions.close_up import CloseUp
 from elsewise.results.concepts import Concept
 from elsewise.results.image_explanation import Hiding
 from elsewise.results.shares import percent
 
 OTHER, OTHER_NAME = "other", "other regions"
-"""The feature for hidden patches that lie in no concept."""
+"""The feature for regions that lie in no concept."""
 
-# Hiding a concept of another class is seldom what weakens this one, so those count for little.
-_OTHER_CLASS_HEAT, _OTHER_CLASS_COVER = 0.05, 0.3
-_LEAST_COVER = 0.2
+_LEAST_COVER, _MOST_OF_CONCEPT = 0.25, 0.6
+"""A region is called after a concept that fills this much of it, or of which it holds this much."""
 
 
 @dataclass(frozen=True)
-class PatchConcepts:
-    look: CloseUp
-    patches: Patches
+class Sighting:
+    """A concept in one image: its map and its region, over the small copy that regions are cut on."""
+
+    concept: Concept
+    heat: Floats
+    region: Bools
+
+    @classmethod
+    def of(cls, look: CloseUp, concept: Concept, size: tuple[int, int]) -> "Sighting":
+        return cls(concept, look.heat(concept.id, size).clip(0), look.region(concept.id, size))
+
+
+def evidence_of(sightings: Sequence[Sighting], size: tuple[int, int]) -> Floats:
+    """Each pixel's part in some concepts. A map counts as its square, since it is wider than its cause."""
+    return sum((each.concept.importance * each.heat**2 for each in sightings), np.full(size[::-1], 1e-12))
+
+
+@dataclass(frozen=True)
+class ConceptCover:
+    """For some concepts, each superpixel's total of their maps and of their regions."""
+
+    superpixels: Superpixels
     concepts: Sequence[Concept]
-    favoured: Mapping[str, Any]
-    """The class that each concept goes with."""
-    label: Any
-    """The image's present class."""
+    maps: Sequence[Floats]
+    regions: Sequence[Floats]
 
-    def heat(self) -> Floats:
-        """Each patch's share of the concepts that speak for the present class."""
-        heats = [self.patches.totals(self.look.heat(c.id, self.patches.size).clip(0)) for c in self.concepts]
-        weights = self._weights(_OTHER_CLASS_HEAT) * [concept.importance for concept in self.concepts]
-        heat = weights @ np.array(heats) + 1e-9 * self.patches.areas
-        return np.asarray(heat / heat.sum())
+    @classmethod
+    def of(cls, sightings: Sequence[Sighting], superpixels: Superpixels) -> "ConceptCover":
+        maps = [superpixels.totals(each.heat) for each in sightings]
+        regions = [superpixels.totals(each.region * 1.0) for each in sightings]
+        return cls(superpixels, [each.concept for each in sightings], maps, regions)
 
-    def hidings(self, genes: Floats, area: float) -> tuple[Hiding, ...]:
-        """The hidden `area` by concept, largest first. A patch goes to the region that covers most of it."""
-        patches = self.patches
-        regions = np.array(
-            [patches.totals(self.look.region(c.id, patches.size) * 1.0) for c in self.concepts]
-        )
-        cover = regions / patches.areas * self._weights(_OTHER_CLASS_COVER)[:, None]
-        owner = np.where(cover.max(axis=0) >= _LEAST_COVER, cover.argmax(axis=0), len(cover))
-        hidden = patches.areas * ~np.isnan(genes)
-        *shares, rest = (np.bincount(owner, hidden, len(cover) + 1) / hidden.sum()).tolist()
-        ranked = sorted(zip(shares, self.concepts, strict=True), key=lambda pair: -pair[0])
-        parts = [
-            *((c.id, c.name, f'"{c.name}"', share) for share, c in ranked),
-            (OTHER, OTHER_NAME, OTHER_NAME, rest),
-        ]
-        return tuple(
-            Hiding(
-                feature, share * area, "hidden", share, name, f"{said} ({percent(share * area)} of the image)"
+    def changes(self, covered: Bools, area: float, new: str) -> tuple[Hiding, ...]:
+        """The changed `area` by concept, largest first. There are three at most."""
+        pieces, areas = list(self.superpixels.pieces(covered)), self.superpixels.areas
+        shares: dict[int | None, float] = defaultdict(float)
+        places = []
+        for piece in pieces:
+            owners = dict(islice(self._owners(piece), 1 if pieces[1:] else 2)) or {None: 1.0}
+            places += [self._place(piece)] if None in owners else []
+            for at, cover in owners.items():
+                shares[at] += float(cover / sum(owners.values()) * (areas @ piece) / (areas @ covered))
+        ranked = sorted(shares, key=lambda at: -shares[at])
+        return tuple(self._hiding(at, shares[at], area, new, places) for at in ranked)
+
+    def _hiding(self, at: int | None, share: float, area: float, new: str, places: Sequence[str]) -> Hiding:
+        if at is None:
+            feature, name = OTHER, OTHER_NAME
+            said = (
+                f"{'regions' if places[1:] else 'a region'} at the {' and the '.join(dict.fromkeys(places))}"
             )
-            for feature, name, said, share in parts
-            if share
+        else:
+            feature, name = self.concepts[at].id, self.concepts[at].name
+            said = f'"{name}"'
+        return Hiding(
+            feature, share * area, new, share, name, f"{said} ({percent(share * area)} of the image)"
         )
 
-    def needs(self, wanted: Sequence[Any]) -> tuple[str, ...]:
-        """The leading concepts of the wanted classes, those that the image lacks first."""
-        theirs = [concept for concept in self.concepts if self.favoured[concept.id] in wanted]
-        return tuple(c.name for c in sorted(theirs, key=lambda c: bool(self.look.mask(c.id).any()))[:2])
+    def _owners(self, piece: Bools) -> Iterator[tuple[int | None, float]]:
+        covers, area = np.array([regions @ piece for regions in self.regions]), self.superpixels.areas @ piece
+        for at in np.argsort(-covers, kind="stable").tolist():
+            enough = min(_LEAST_COVER * area, _MOST_OF_CONCEPT * self.regions[at].sum())
+            if covers[at] > max(enough, covers.max() / 3):
+                yield at, covers[at]
 
-    def _weights(self, other_class: float) -> Floats:
-        return np.array(
-            [1 if self.favoured[c.id] == self.label else other_class for c in self.concepts], float
-        )
+    def _place(self, piece: Bools) -> str:
+        width, height = self.superpixels.size
+        centre = np.average(self.superpixels.centres, 0, self.superpixels.areas * piece) * max(width, height)
+        column, row = (3 * centre / (width, height)).astype(int)
+        return list(THIRDS)[3 * row + column]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -70,6 +71,19 @@ class Pixels:
         return replace(
             self, value=torch.tensor(array, dtype=old.dtype) if isinstance(old, torch.Tensor) else array
         )
+
+
+def resized(array: NDArray[Any], size: tuple[int, int]) -> NDArray[Any]:
+    """Height x width x bands, of any type and with any number of bands."""
+    if array.shape[1::-1] == size:
+        return array
+    method = cv2.INTER_AREA if size[0] * size[1] < array[..., 0].size else cv2.INTER_LINEAR
+    values = array if array.dtype == np.uint8 else array.astype(np.float32)
+    # OpenCV takes four bands at a time.
+    parts = [
+        cv2.resize(values[..., at : at + 4], size, interpolation=method) for at in range(0, array.shape[2], 4)
+    ]
+    return (np.dstack(parts) if parts[1:] else np.atleast_3d(parts[0])).astype(array.dtype, copy=False)
 
 
 def has_bands_last(shape: tuple[int, ...]) -> bool:

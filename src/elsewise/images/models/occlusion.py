@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from elsewise.arrays import Bools, Floats
+from elsewise.images.data.pixels import resized
 
 Fill: TypeAlias = Literal["surroundings", "mean"]
 FILLS: tuple[Fill, ...] = ("surroundings", "mean")
@@ -38,13 +39,8 @@ def _spread(weighted: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
     if weights.min() > 0:
         return np.asarray(weighted / weights[..., None])
     half = ((width + 1) // 2, (height + 1) // 2)
-    smaller = _spread(
-        np.atleast_3d(cv2.resize(weighted, half, interpolation=cv2.INTER_AREA)),
-        cv2.resize(weights, half, interpolation=cv2.INTER_AREA),
-    )
-    return np.asarray(
-        weighted + (1 - weights[..., None]) * np.atleast_3d(cv2.resize(smaller, (width, height)))
-    )
+    smaller = _spread(resized(weighted, half), cv2.resize(weights, half, interpolation=cv2.INTER_AREA))
+    return np.asarray(weighted + (1 - weights[..., None]) * resized(smaller, (width, height)))
 
 
 def hidden(tensor: torch.Tensor, mask: Bools) -> torch.Tensor:

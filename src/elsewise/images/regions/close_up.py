@@ -89,10 +89,10 @@ def thumbnail(picture: Image.Image, side: int) -> Image.Image:
     return picture.resize((width, height), Image.Resampling.BICUBIC)
 
 
-def outlined(picture: Image.Image, regions: Sequence[Bools] = ()) -> bytes:
+def outlined(picture: Image.Image, regions: Sequence[Bools] = (), dim: bool = True) -> bytes:
     """A JPEG with the regions outlined, and the rest dimmed."""
     pixels = np.array(picture)
-    if (marked := np.any(regions, axis=0)).any():
+    if dim and (marked := np.any(regions, axis=0)).any():
         pixels[~marked] = 0.65 * pixels[~marked]
     for region, colour in zip(regions, _COLOURS, strict=False):
         outlines = cv2.findContours(region.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]

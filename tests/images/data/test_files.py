@@ -39,7 +39,7 @@ def turned(path):
 
 WRITERS = {
     "grey.png": lambda path: Image.fromarray(RAMP).save(path),
-    "palette.gif": lambda path: Image.fromarray(RAMP).convert("RGB").quantize().save(path),
+    "palette.gif": lambda path: Image.fromarray(RAMP).convert("P").save(path),
     "alpha.png": lambda path: Image.fromarray(RAMP).convert("RGBA").save(path),
     "cmyk.JPG": lambda path: Image.fromarray(RAMP).convert("RGB").convert("CMYK").save(path, quality=100),
     "16-bit.png": lambda path: deep(257).save(path),

@@ -63,7 +63,7 @@ def activations_of(
     n_jobs: int,
 ) -> Iterator[_Kept]:
     """What `keep` makes of each chunk's pass. It runs on the workers, so that maps need not travel."""
-    return in_chunks(_kept, (classifier, keep), sources, title, n_jobs)
+    return in_chunks(_kept, (classifier, keep), sources, title, n_jobs, recalled=classifier.pipeline.recalled)
 
 
 def _kept(shared: tuple[Classifier, Callable[[Activations], _Kept]], sources: Sequence[Source]) -> _Kept:

@@ -46,7 +46,7 @@ def _thumbnails(state: FittedState, position: int) -> dict[int, Floats]:
     found, decoded = {}, 0
     for row in np.random.default_rng(state.seed).permutation(surer)[:_MOST_IMAGES].tolist():
         with suppress(UnreadableError):
-            picture = state.classifier.pipeline.load(state.measured.sources[row]).picture
+            picture = state.classifier.pipeline.glance(state.measured.sources[row]).picture
             found[row], decoded = _thumbnail(picture), decoded + picture.width * picture.height
         if decoded > _MOST_PIXELS:
             break

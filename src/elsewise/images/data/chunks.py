@@ -33,11 +33,12 @@ def in_chunks(
     title: str,
     n_jobs: int,
     size: int = _CHUNK,
+    recalled: Callable[[Source], Source] = lambda source: source,
 ) -> Iterator[_Made]:
-    """`job(shared, chunk)` for each chunk of the images, in order."""
+    """`job(shared, chunk)` for each chunk of the images, in order. `recalled` may spare a worker a file."""
     dataset = next((source.dataset for source in sources if isinstance(source, Item)), None)
     chunks = chunked(sources, size)
-    items = (([_for_sending(source, dataset) for source in chunk],) for chunk in chunks)
+    items = (([_for_sending(recalled(source), dataset) for source in chunk],) for chunk in chunks)
     results = mapped(_on_chunk, (job, shared, dataset), items, n_jobs)
     if not chunks:
         return

@@ -4,9 +4,12 @@ import hashlib
 import warnings
 from collections.abc import Collection as Values
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from math import prod
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,14 +19,14 @@ from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.data.chunks import ahead, in_chunks
 from elsewise.images.data.duplicates import find_families, grey_thumbnail
 from elsewise.images.data.files import Extent, Levels, UnreadableError, levels_of
+from elsewise.images.data.glances import LARGE, Glance
 from elsewise.images.data.inventory import Inventory
+from elsewise.images.data.pixels import Pixels
 from elsewise.images.data.preprocessing import Pipeline
 from elsewise.images.data.sources import Item, Source, name_of
 
 Fingerprint: TypeAlias = tuple[str, tuple[int, int]]
 """A picture's digest and its size."""
-
-_SCANNED_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -66,20 +69,22 @@ class _Scan:
     thumbnail: Ints
     label: Any
     extent: Extent | None
+    glance: Glance | None
 
 
 def survey(inventory: Inventory, pipeline: Pipeline | None = None, n_jobs: int = 1) -> Collection:
     """Open every image once, to drop the unreadable ones and to find copies before any split."""
     scans: dict[int, _Scan] = {}
     skipped = {}
-    chunks = in_chunks(
-        _scans, pipeline or Pipeline(), inventory.sources, "Checking images", n_jobs, _SCANNED_AT_ONCE
-    )
+    pipeline = pipeline or Pipeline()
+    chunks = in_chunks(_scans, pipeline, inventory.sources, "Checking images", n_jobs)
     for row, scan in enumerate(chain.from_iterable(chunks)):
         if isinstance(scan, UnreadableError):
             skipped[name_of(inventory.sources[row], row)] = scan.cause
         else:
-            scans[row] = scan
+            scans[row] = replace(scan, glance=None)
+            if pipeline.kept and scan.glance:
+                pipeline.kept.add(inventory.sources[row], scan.glance)
     _announce(skipped, len(scans))
     groups = inventory.groups or [None] * len(inventory.sources)
     marks = [
@@ -111,7 +116,20 @@ def _scan(pipeline: Pipeline, source: Source) -> _Scan | UnreadableError:
         return UnreadableError(error.source, error.cause)
     digest = _digest(pixels.picture.tobytes())
     fingerprint = (digest, pixels.size) if pixels.size else None
-    return _Scan(digest, fingerprint, grey_thumbnail(pixels.picture), label, pixels.extent)
+    glance = _glance(pipeline, pixels) if isinstance(source, str | PathLike) else None
+    return _Scan(
+        digest, fingerprint, grey_thumbnail((glance or pixels).picture), label, pixels.extent, glance
+    )
+
+
+def _glance(pipeline: Pipeline, pixels: Pixels) -> Glance | None:
+    """None for a file with more than 8 bits, since its scale is known only once all have been seen."""
+    if pipeline.kept and pixels.extent is None and (area := prod(pixels.size or (0,))) >= LARGE:
+        # Preprocessing that fails is reported where the model is first run.
+        with suppress(Exception):
+            given = pipeline.as_given(pixels)
+            return Glance.of(pixels, given) if given.numel() < area else None
+    return None
 
 
 def _announce(skipped: Mapping[str, str], readable: int) -> None:

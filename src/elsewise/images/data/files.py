@@ -121,7 +121,10 @@ def decode(path: AnyPath) -> Image.Image | Deep:
             return _dicom(pydicom.dcmread(file))
         with Image.open(file) as image:
             _check_size(*image.size)
-            return as_shown(image)
+            # The image is not the caller's, so it need not be copied.
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return as_shown(image, upright=False)
 
 
 def as_shown(image: Image.Image, upright: bool = True) -> Image.Image | Deep:

@@ -13,6 +13,7 @@ from PIL import Image
 from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.data.chunks import ahead
 from elsewise.images.data.files import Deep, Levels, as_shown, as_unreadable, decode, in_mode
+from elsewise.images.data.glances import Glance, Glances
 from elsewise.images.data.pixels import Form, Pixels, has_bands_last
 from elsewise.images.data.sources import Item, Source
 
@@ -61,10 +62,20 @@ class Pipeline:
     """What the transform is given or, without one, the network."""
     takes_bytes: bool = False
     """Whether tensors of whole numbers are the network's input, as those of fractions always are."""
+    kept: Glances | None = field(default=None, compare=False, repr=False)
+    """What a survey made of large files, by this transform and in this form."""
 
     def input(self, source: Source) -> torch.Tensor:
         """The tensor that the network gets for one image."""
-        return self.prepare(self.load(source))
+        return self.prepare(self.glance(source))
+
+    def glance(self, source: Source) -> Pixels:
+        """`load`, for whoever needs only the network's input and a picture to show."""
+        return self.load(self.recalled(source))
+
+    def recalled(self, source: Source) -> Source:
+        """What was kept of a file, or else the source itself."""
+        return (self.kept and self.kept.get(source)) or source
 
     def batches(self, sources: Sequence[Source], values: int) -> Iterator[torch.Tensor]:
         """Inputs in order, decoded in threads while the network runs."""
@@ -94,6 +105,8 @@ class Pipeline:
 
     def as_given(self, pixels: Pixels) -> torch.Tensor:
         """The input with its axes in the order that the preprocessing left them in."""
+        if isinstance(pixels, Glance):
+            return torch.tensor(pixels.given)
         result = pixels.value
         if self.transform is None and isinstance(result, Image.Image):
             raise ElsewiseError(

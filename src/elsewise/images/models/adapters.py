@@ -14,6 +14,7 @@ from torch import nn
 from elsewise.arrays import Floats
 from elsewise.errors import Argument, ElsewiseError, require
 from elsewise.images.data.collection import Collection
+from elsewise.images.data.glances import Glances
 from elsewise.images.data.inventory import own_loader
 from elsewise.images.data.pixels import Form, Pixels, has_bands_last
 from elsewise.images.data.preprocessing import Loader, Pipeline, Transform
@@ -58,7 +59,7 @@ def pipeline_for(model: Any, images: Any, preprocess: Transform | None, loader: 
     of_dataset = _transform_of(images) if is_dataset and not hasattr(model, "record") else None
     takes_bytes = is_dataset and preprocess is None and (of_dataset is not None or of_model is None)
     transform = next((each for each in (preprocess, of_dataset, of_model) if each is not None), None)
-    return Pipeline(transform, loader, takes_bytes=takes_bytes)
+    return Pipeline(transform, loader, takes_bytes=takes_bytes, kept=Glances())
 
 
 def _transform_of(dataset: Any) -> Transform | None:
@@ -129,13 +130,13 @@ def open_network(
 
 def _attempts(pipeline: Pipeline, pixels: Pixels) -> Iterator[tuple[Pipeline, Pixels]]:
     """The image as it is, and then in grey. A Dataset's one-channel input says that files are to be grey."""
-    grey = Form("picture", "L")
+    grey = replace(pipeline, form=Form("picture", "L"), kept=Glances())
     if pixels.ready and pipeline.transform is not None:
-        yield replace(pipeline, form=grey) if pixels.array.shape[2] == 1 else pipeline, pixels
+        yield grey if pixels.array.shape[2] == 1 else pipeline, pixels
         return
     yield replace(pipeline, form=Form.of(pixels)), pixels
     if isinstance(pixels.value, Image.Image) and pipeline.loader is None:
-        yield replace(pipeline, form=grey), grey.holding(pixels.picture)
+        yield grey, grey.form.holding(pixels.picture)
 
 
 def kind_of(model: Any) -> Any:

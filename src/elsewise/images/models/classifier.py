@@ -126,7 +126,7 @@ class Classifier:
         return found, probabilities
 
     def _decoded(self, source: Source) -> tuple[torch.Tensor, Size]:
-        pixels = self.pipeline.load(source)
+        pixels = self.pipeline.glance(source)
         return self.pipeline.prepare(pixels), pixels.size
 
 

@@ -159,7 +159,8 @@ class _Gatherer:
 
     def _look(self, row: int) -> CloseUp:
         if row not in self._looks:
-            look = CloseUp(self._state, self._state.measured.sources[row], sharp=False)
+            pixels = self._state.classifier.pipeline.glance(self._state.measured.sources[row])
+            look = CloseUp(self._state, pixels, sharp=False)
             # Only small copies are drawn, and a hundred full photographs would fill the memory.
             look.picture = look.thumbnail()
             self._looks[row] = look

@@ -1,3 +1,6 @@
+import re
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -177,6 +180,21 @@ def test_a_stray_space_far_away_changes_nothing(tmp_path, far):
     made["Rows"]["A3"] = "#DIV/0!"
     with pytest.raises(ElsewiseError, match="line 3: '#DIV/0!' in column 'a'"):
         read(tmp_path, made.save, "a.xlsx", like=pd.DataFrame())
+
+
+@pytest.mark.parametrize("stated", [b"", b'<dimension ref="A1"/>'])
+def test_the_empty_cells_before_a_stray_space_are_never_held(tmp_path, monkeypatch, stated):
+    made = book(Rows=[["a", "b"], [1, "x"]])
+    made["Rows"]["J1048576"] = " "
+    made.save(tmp_path / "made.xlsx")
+
+    def restated(path):
+        with zipfile.ZipFile(tmp_path / "made.xlsx") as old, zipfile.ZipFile(path, "w") as new:
+            for name in old.namelist():
+                new.writestr(name, re.sub(rb"<dimension [^>]*>", stated, old.read(name)))
+
+    monkeypatch.delattr("elsewise.files.workbook._loaded")
+    assert read(tmp_path, restated, "a.xlsx", like=pd.DataFrame()).to_dict("list") == {"a": [1], "b": ["x"]}
 
 
 def test_a_formula_without_a_value_is_no_missing_value(tmp_path):

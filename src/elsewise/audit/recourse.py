@@ -69,10 +69,15 @@ def check_recourse(seen: Observations, groups: Any, refusals: Sequence[Refusal])
     fewest, searched = min(map(len, members.values())), sum(len(each.answers) for each in comparisons)
     spread = np.sqrt(1 / fewest + 1 / (len(seen.rows) - fewest)) / 2
     visible = min((norm.isf(ALPHA / max(len(tested), 1)) + norm.ppf(0.8)) * spread, 1)
+    ways_out = (
+        f" and by the ways out of {searched:,} {seen.noun}."
+        if searched
+        else f". Their ways out were not, since that needs {_SMALLEST_GROUP} refusals in each of two groups."
+    )
     text = (
-        f"{len(members)} groups were each compared with the others, by their outcomes and by the ways out of "
-        f"{searched:,} {seen.noun}. A ratio under {_RATIO} is not reported. For the smallest group, a gap in "
-        f"outcomes of {max(visible, _LEAST_GAP) * 100:.0f} in 100 would most likely show."
+        f"{len(members)} groups were each compared with the others, by their outcomes{ways_out} A ratio "
+        f"under {_RATIO} is not reported. For the smallest group, a gap in outcomes of "
+        f"{max(visible, _LEAST_GAP) * 100:.0f} in 100 would most likely show."
     )
     return Check("recourse", text, findings)
 

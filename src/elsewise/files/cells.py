@@ -83,14 +83,15 @@ class ColumnType:
 
 def typed(column: pd.Series, expected: ColumnType, decimal: numbers.DecimalClues) -> pd.Series:
     """The column's values. Nothing is rounded to fit, and what has two readings is refused."""
-    held = infer_dtype(column, skipna=False)
-    stored = None if held == "string" else _KINDS.get(infer_dtype(column))
+    all_text = column.dtype == object and infer_dtype(column, skipna=False) == "string"
+    if all_text and expected.kind in (None, "number") and (plain := numbers.unmistakable(column)) is not None:
+        return plain
+    stored = None if all_text else _KINDS.get(infer_dtype(column))
     kind = expected.kind or stored
     if column.dtype == "category" or (
         stored and stored == kind and (kind != "date" or column.dtype.kind == "M")
     ):
         return pd.to_numeric(column) if stored == "number" and column.hasnans else column.infer_objects()
-    all_text = held == "string" and column.dtype == object
     cells = column if all_text else column.astype(object).where(column.notna(), "")
     texts = cells if all_text else as_text(cells)
     # pandas' own factorize would take "a\0b" for "a\0c".

@@ -14,6 +14,7 @@ _PATTERNS = {
     mark: rf"^[+-]?(([1-9]\d?\d?([{other} ']\d\d\d)+|\d+)([{mark}]\d*)?|[{mark}]\d+|inf(inity)?)(e[+-]?\d+)?$"
     for mark, other in (".,", ",.")
 }
+_BY_A_PROGRAM = r"^(-?(0|[1-9]\d{0,17})(\.\d+)?)?$"
 # With more distinct numbers than this, a word among them is a typing error and not a category like "5+".
 _MOST_CODES = 12
 # The two readings of 1.234 lie 1,000 apart, so this much beyond the known values still tells them apart.
@@ -54,6 +55,21 @@ def readings(texts: pd.Series) -> dict[str, pd.Series]:
         for mark, other in (".,", ",.")
         if pc.all(_matching(plain, mark), min_count=0).as_py()
     }
+
+
+def unmistakable(texts: pd.Series) -> pd.Series | None:
+    """The numbers, if all are written as programs write them and have one reading. Most columns are."""
+    cells = pa.array(texts.to_numpy(), pa.string())
+    if not pc.all(pc.match_substring_regex(cells, _BY_A_PROGRAM)).as_py():
+        return None
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    has_points = pc.any(pc.match_substring(cells, ".")).as_py()
+    if has_points is None or (has_points and pc.all(_matching(cells, ",")).as_py()):
+        return None
+    numbers = cells.cast(pa.float64() if has_points else pa.int64()).to_numpy(
+        zero_copy_only=False, writable=True
+    )
+    return pd.Series(numbers, texts.index, name=texts.name)
 
 
 def strays(texts: pd.Series) -> pd.Series:

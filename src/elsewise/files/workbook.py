@@ -16,7 +16,8 @@ from elsewise.files import grid
 
 _log = logging.getLogger(__name__)
 
-_EXTENT = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
+# A sheet's own statement of its size may be absent or wrong, so its cells' addresses are read.
+_LAST_ROW, _FAR_COLUMN = re.compile(rb'(?s:.*) r="[A-Z]+(\d+)"'), re.compile(rb' r="([A-Z]{2,3})\d')
 # A program that writes a formula need not work it out, and calamine then sees an empty cell.
 _UNCALCULATED = re.compile(rb'<c r="\w+"(?: s="\d+")?(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 # Below this many cells, a sheet is small even with all its empty ones held in memory.
@@ -61,9 +62,12 @@ def _oddities(path: Path) -> tuple[bool, bool]:
     if path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             for xml in (archive.read(name) for name in archive.namelist() if "worksheets/" in name):
-                if extent := _EXTENT.search(xml[:4096]):
-                    width = sum((letter - 64) * 26**at for at, letter in enumerate(extent[1][::-1]))
-                    sparse |= width * int(extent[2]) > max(_SMALL, len(xml))
+                if last := _LAST_ROW.match(xml):
+                    column = max(
+                        set(_FAR_COLUMN.findall(xml)), key=lambda name: (len(name), name), default=b"Z"
+                    )
+                    width = sum((letter - 64) * 26**at for at, letter in enumerate(column[::-1]))
+                    sparse |= width * int(last[1]) > max(_SMALL, len(xml))
                 uncalculated |= b"</f>" in xml and bool(_UNCALCULATED.search(xml))
     return sparse, uncalculated
 

@@ -45,7 +45,7 @@ class Verdict:
 def verdict(rules: "RuleSet") -> Verdict:
     """Judge the rules against the baseline and class by class, since 99% can mean "always the majority"."""
     evidence = rules.evidence
-    cases = f"{evidence.count:,} held-out {rules.noun}"
+    cases = f"{evidence.count:,} test {rules.noun}"
     if evidence.closeness:
         grade, reason = _judge_numbers(evidence.closeness, cases)
     else:
@@ -72,7 +72,7 @@ def _judge_classes(rules: "RuleSet", cases: str) -> tuple[Grade, str]:
         f'always answering "{evidence.majority}" gives {percent(baseline, 1)}.'
     )
     if baseline == 1:
-        return "unproven", f"{reason} No held-out case has another class."
+        return "unproven", f"{reason} No test case has another class."
     gain = (fidelity - baseline) / (1 - baseline)
     grade: Grade = "good" if fidelity >= 0.9 and gain >= 0.6 else "rough"
     if fidelity < 0.75 or gain < 0.3:
@@ -151,7 +151,7 @@ def support(rule: "Rule", rules: "RuleSet", width: int = 0) -> str:
     """How much of the held-out data a rule covers, and how well."""
     evidence = rule.evidence
     if not evidence.coverage.hits:
-        return f"no held-out {rules.noun}"
+        return f"no test {rules.noun}"
     fit = f"agrees {evidence.agreement}" if evidence.error is None else f"off by {amount(evidence.error)}"
     caught = f", catches {evidence.caught} of {rule.outcome}" if gives_rare_class(rule, rules) else ""
     return f"{evidence.coverage!s:>{width}} of {rules.noun}, {fit}{caught}"

@@ -24,7 +24,6 @@ from elsewise.tables.counterfactuals.objectives import Robust
 from elsewise.tables.counterfactuals.query import Query
 from elsewise.tables.data.decoding import written_back
 from elsewise.tables.fitted import FittedTable
-from elsewise.tables.surrogate.setting import setting_of
 
 MOST_ACTIONS = 10
 # More rows than these hardly change the choice. A third is held out of it, if that leaves enough for both.
@@ -90,7 +89,7 @@ class Planner:
             held_out=_by_any(tested),
             wanted=_wanted(trial.query.goal, trial.side[pending]),
             notes=tuple(_notes(trial, tested.shape[1], source)) if taken else (),
-            setting=setting_of(self.fitted, trial.query.goal.outcome) | {"Data": f"{len(table):,} rows"},
+            setting=trial.query.setting | {"Queue": f"{len(table):,} rows"},
             counterfactuals=counterfactuals,
             _cases=cases,
         )

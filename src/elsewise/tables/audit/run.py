@@ -16,6 +16,7 @@ from elsewise.frames import to_pandas
 from elsewise.outcome import Goal, Outcome, Outputs, class_positions, is_range
 from elsewise.results.audit import Audit, Check
 from elsewise.results.explanations import Explanations
+from elsewise.results.setting import goal_in_words, policy_in_words
 from elsewise.results.shares import Share
 from elsewise.tables.audit.copies import copy_numbers
 from elsewise.tables.audit.shortcuts import check_shortcuts
@@ -41,7 +42,7 @@ class TableAudit:
 
     fitted: FittedTable
     rows: pd.DataFrame
-    explain: Callable[[pd.DataFrame, Any], Explanations]
+    explain: Callable[..., Explanations]
     target: Any
 
     def run(self, labels: Any, groups: Any, rival: Rival | None) -> Audit:
@@ -62,7 +63,10 @@ class TableAudit:
         failed = len(self.rows) - len(seen.rows)
         data = f"{len(self.rows):,} rows" + f", of which the model fails on {failed:,}" * bool(failed)
         setting = setting_of(self.fitted, seen.outcome) | {"Data": data}
-        setting |= {} if self.target is None else {"Wanted outcome": str(self.target)}
+        if self.target is not None:
+            setting["Target"] = goal_in_words(Goal.of(seen.outcome, self.target))["Target"]
+        if groups is not None or rival:
+            setting["Policy"] = policy_in_words(self.fitted.policy.to_dict(), seen.names)
         return Audit(checks, setting | ({"Second model": rival.fitted.model_name} if rival else {}))
 
     def _outcome(self, labels: Any) -> Outcome:
@@ -127,7 +131,7 @@ class TableAudit:
             seen.rows if self.target is None else np.flatnonzero(self._refusal(seen, self.target).refused)
         )
         rows = np.sort(np.random.default_rng(seen.seed).permutation(open_rows)[:_ANSWERS_TRIED])
-        result = self._explained(seen, self.target, rows)
+        result = self.explain(seen.table.iloc[rows], self.target, why=False)
         found = np.array([bool(case.answers) for case in result], bool)
         changed = rival.rows.iloc[rows].reset_index(drop=True)
         for name, column in to_pandas(result.counterfactuals, "rows")[0].items():

@@ -275,10 +275,11 @@ def serve(
     max_megabytes: float = 10,
     max_waiting: int = 64,
     max_seconds: float = 60,
+    names: Path | None = None,
     model_options: ModelOptions = _MODEL,
     images: ImageOptions = _IMAGES,
 ) -> None:
-    """Answer over HTTP with an explainer that --save wrote.
+    """Open the workbench, and answer over HTTP, with an explainer that --save wrote.
 
     $ elsewise rules history.csv --model fraud.skops --save saved/
     $ elsewise serve saved/ --model fraud.skops
@@ -292,13 +293,14 @@ def serve(
         max_megabytes: The largest request body. Default: 10.
         max_waiting: The most requests that may be in hand at once. Default: 64.
         max_seconds: The most time that one request may keep the model busy. Default: 60.
+        names: A TOML file of names for an image explainer's concepts.
     """
     require_extra("serve")
     from elsewise.app.server.gate import Limits
     from elsewise.app.server.run import run_server
 
     limits = Limits(max_rows, round(max_megabytes * 1e6), max_waiting, token, max_seconds)
-    run_server(saved, model_options, images, host, port, limits)
+    run_server(saved, model_options, images, names, host, port, limits)
 
 
 def _reference_sheet(data: Path, reference: Path | None, sheet: str | None, files: FileOptions) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from elsewise import progress
 from elsewise.arrays import Ints
 from elsewise.errors import ElsewiseError, suggest
 from elsewise.files import numbers
@@ -101,6 +102,7 @@ class TableFile:
         if (first := next(blocks, None)) is None or first.empty:
             raise ElsewiseError(f"{self.path} has no rows. Give a table with a header and at least one row.")
         for block in chain([first], blocks):
+            progress.checkpoint()
             yield at, block
             at += len(block)
 

@@ -113,6 +113,12 @@ class Actions(Sequence[Action]):
         """One row for each case, with the number of its best action, counted from 1 as in the text."""
         return self._cases.copy()
 
+    def to_html(self, path: store.AnyPath | None = None) -> str:
+        """The report, as one self-contained page."""
+        from elsewise.report.actions import actions_page
+
+        return store.written(actions_page(self), path)
+
     def to_json(self, path: store.AnyPath | None = None) -> str:
         """The actions, each with the names of all the rows that it turns."""
         record = {

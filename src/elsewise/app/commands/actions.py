@@ -10,7 +10,7 @@ from elsewise.app.options import ActionOptions, OutputOptions, Setup
 from elsewise.app.terminal import show
 from elsewise.errors import ElsewiseError
 
-_ENDINGS = (".json", ".csv", ".parquet", ".txt")
+_ENDINGS = (".html", ".json", ".csv", ".parquet", ".txt")
 
 
 def actions_for_files(data: Path, setup: Setup, options: ActionOptions, output: OutputOptions) -> None:
@@ -25,7 +25,7 @@ def actions_for_files(data: Path, setup: Setup, options: ActionOptions, output: 
         actions = explainer.actions(
             cases.rows, parse_target(options.target), count=options.count, freeze=freeze, names=cases.names
         )
-    texts = {"json": actions.to_json, "txt": actions.to_text}
+    texts = {"html": actions.to_html, "json": actions.to_json, "txt": actions.to_text}
     for path in output.files:
         write(path, lambda: cases.beside(actions.counterfactuals, actions.to_frame()), **texts)
     finish(explainer, output)

@@ -64,14 +64,14 @@ def saved_explainer(setup: Setup) -> "ImageExplainer | None":
     if not (setup.model.model and folder.is_dir() and store.kind_of(folder) == "images"):
         return None
     explainer: ImageExplainer = elsewise.load(folder, loader=loader(setup.images))
-    explainer.rename(_read_names(setup.concepts.names).concepts)
+    explainer.rename(read_names(setup.concepts.names).concepts)
     return explainer
 
 
 def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concepts") -> "ImageExplainer":
     """The explainer. With no model, a network is fine-tuned first."""
     require_extra("vision")
-    names = _read_names(setup.concepts.names)
+    names = read_names(setup.concepts.names)
     reading: dict[str, Any] = {"labels": setup.files.label, "groups": setup.concepts.group}
     reading["loader"] = loader(setup.images)
     if model is None:
@@ -132,7 +132,7 @@ def preprocessing(options: ImageOptions, model: Any) -> Any:
     return Preprocess(options.size, **channels)
 
 
-def _read_names(path: Path | None) -> _Names:
+def read_names(path: Path | None) -> _Names:
     with as_bad_input(f"{path} is not TOML", 'Write lines such as c1 = "beard".'):
         names = tomli.loads("".join(TextFile(path))) if path else {}
     try:

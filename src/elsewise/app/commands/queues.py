@@ -91,8 +91,11 @@ class RowQueue:
         return len(self._file)
 
     def whole(self) -> Rows:
+        return self.with_all_columns()[0]
+
+    def with_all_columns(self) -> tuple[Rows, pd.DataFrame]:
         table = self._file.whole()
-        return self._rows(table, self._naming_column(table))
+        return self._rows(table, self._naming_column(table)), table
 
     def parts(self, size: int) -> Iterator[Rows]:
         return (self._rows(part, self._named) for part in self._file.parts(size))

@@ -12,10 +12,11 @@ from fastapi.security import HTTPBearer
 from elsewise.app.commands.session import Explainer
 from elsewise.app.server.docs import add_docs
 from elsewise.app.server.gate import Gate, Limits
-from elsewise.app.server.images import image_routes
 from elsewise.app.server.rows import table_routes
 from elsewise.app.server.scheduler import Scheduler
 from elsewise.app.server.surveys import Surveys, survey_routes
+from elsewise.app.server.workbench.page import add_page
+from elsewise.app.server.workbench.rows import row_routes
 from elsewise.errors import ElsewiseError
 from elsewise.tables.explainer import TableExplainer
 from elsewise.tables.models.calls import Outage
@@ -46,11 +47,19 @@ def create_app(
 
     surveys = Surveys(explainer, scheduler)
     if isinstance(explainer, TableExplainer):
-        routers = [table_routes(explainer, scheduler, limits.rows)]
+        routers = [table_routes(explainer, scheduler, limits.rows), row_routes(explainer, scheduler, limits)]
     else:
-        routers = [image_routes(explainer, scheduler, threshold)]
+        # These need torch.
+        from elsewise.app.server.images import image_routes
+        from elsewise.app.server.workbench.images import picture_routes
+
+        routers = [
+            image_routes(explainer, scheduler, threshold),
+            picture_routes(explainer, scheduler, limits, surveys, threshold),
+        ]
     for router in (*routers, survey_routes(surveys, scheduler)):
         app.include_router(router, dependencies=guarded)
+    add_page(app)
     add_docs(app)
     return app
 

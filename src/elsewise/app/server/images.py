@@ -1,36 +1,40 @@
 """The routes of an image explainer."""
 
-import re
 from functools import partial
 from io import BytesIO
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Literal
 
+import tomli_w
 from fastapi import APIRouter, Form, UploadFile
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, Response
+from pydantic import StringConstraints
 
+from elsewise.app.commands.session import parse_target
 from elsewise.app.server.scheduler import Scheduler
+from elsewise.app.server.uploads import Upload
 from elsewise.errors import ElsewiseError
+from elsewise.images.data.files import UnreadableError
+from elsewise.images.data.pixels import Pixels
+from elsewise.images.explainer import ImageExplainer
 from elsewise.report.page import data_url
+from elsewise.results.jsonable import jsonable
 
-if TYPE_CHECKING:
-    from elsewise import ImageExplainer
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 
 
-def image_routes(explainer: "ImageExplainer", scheduler: Scheduler, threshold: float | None) -> APIRouter:
-    from elsewise.images.data.files import UnreadableError
+def loaded(explainer: ImageExplainer, upload: Upload) -> Pixels:
+    with upload.as_file() as path:
+        try:
+            return explainer.state.classifier.pipeline.load(path)
+        except UnreadableError as error:
+            raise ElsewiseError(f"The upload is no readable image: {error.cause}.") from error
 
+
+def image_routes(explainer: ImageExplainer, scheduler: Scheduler, threshold: float | None) -> APIRouter:
     router = APIRouter()
 
-    def explained(content: bytes, ending: str, target: str | None) -> dict[str, Any]:
-        with TemporaryDirectory() as folder:
-            (path := Path(folder, "upload" + ending)).write_bytes(content)
-            try:
-                picture = explainer.state.classifier.pipeline.load(path)
-            except UnreadableError as error:
-                raise ElsewiseError(f"The upload is no readable image: {error.cause}.") from error
-        result = explainer.explain([picture], target=target, threshold=threshold)
+    def explained(upload: Upload, target: str | None) -> dict[str, Any]:
+        result = explainer.explain([loaded(explainer, upload)], parse_target(target), threshold=threshold)
         body = result.to_dict()
         if result[0].status == "found":
             # Without the upload's metadata, and lossless, so that it is the very picture that was scored.
@@ -40,9 +44,21 @@ def image_routes(explainer: "ImageExplainer", scheduler: Scheduler, threshold: f
 
     @router.post("/explain")
     async def explain(image: UploadFile, target: Annotated[str | None, Form()] = None) -> JSONResponse:
-        """The smallest regions whose change gives the target class, or any other class."""
-        # A loader of the user's own may go by the ending.
-        ending = "".join(re.findall(r"\.[A-Za-z0-9]{1,8}", image.filename or "")[-2:])
-        return JSONResponse(await scheduler.run(partial(explained, await image.read(), ending, target)))
+        """The few regions whose change gives the target class, or any other class."""
+        return JSONResponse(await scheduler.run(partial(explained, await Upload.of(image), target)))
+
+    @router.get("/concepts")
+    async def concepts(format: Literal["json", "toml"] = "json") -> Response:
+        """Most important first. As TOML, their names in the form that `--names` takes."""
+        if format == "json":
+            return JSONResponse(jsonable(explainer.concepts))
+        names = {concept.id: concept.name for concept in explainer.concepts if not concept.suggested}
+        return Response(tomli_w.dumps({"concepts": names}), media_type="application/toml")
+
+    @router.patch("/concepts")
+    async def rename(names: dict[str, _Name]) -> Response:
+        """New names, by id. They hold for every client until the server stops."""
+        await scheduler.run(partial(explainer.rename, names))
+        return await concepts()
 
     return router

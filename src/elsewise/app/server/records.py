@@ -23,6 +23,11 @@ class Records:
     def __init__(self, explainer: TableExplainer) -> None:
         self._types = {str(name): ColumnType(column) for name, column in explainer.data.items()}
         self._features = {str(name): each for each in explainer.schema.features for name in each.columns}
+        self._categories = {
+            name: _distinct(self._types[name].known)
+            for name, feature in self._features.items()
+            if type(feature) is Category
+        }
 
     def json_schema(self) -> dict[str, Any]:
         properties = {name: self._described(name) for name in self._types}
@@ -43,8 +48,7 @@ class Records:
     def changes(self, changes: dict[str, Any]) -> dict[str, Any]:
         """`what_if` reads numbers and categories itself. Other values are read as a row's are."""
         passed = [name for name in changes if type(self._features.get(name)) is Feature]
-        cells = {name: pd.Series([changes[name]], dtype=object, name=name) for name in passed}
-        return changes | {name: _column(cells[name], self._types[name]).iloc[0] for name in passed}
+        return changes | {name: self._column(name, [changes[name]])[0] for name in passed}
 
     def frame(self, records: list[Any], names: list[Any]) -> pd.DataFrame:
         """Cells are read as those of a file are."""
@@ -55,9 +59,16 @@ class Records:
                 raise ElsewiseError("A row must be a JSON object, with one value for each column.")
             if lacking := [name for name in self._types if name not in record]:
                 raise ElsewiseError(f"The row lacks {listed(lacking)}. Give null for a missing value.")
-        cells = {n: pd.Series([record[n] for record in records], dtype=object, name=n) for n in self._types}
-        frame = pd.DataFrame({name: _column(cells[name], expected) for name, expected in self._types.items()})
-        return frame.set_axis(pd.Index(names, dtype=object))
+        columns = {name: self._column(name, [record[name] for record in records]) for name in self._types}
+        return pd.DataFrame(columns, pd.Index(names, dtype=object))
+
+    def _column(self, name: str, cells: list[Any]) -> Any:
+        """Reading is slow, and categories that are spelt as in the reference rows need none."""
+        known, places = self._categories.get(name, (None, {}))
+        found = [places.get((type(cell), cell), -1) for cell in cells]
+        if known is not None and -1 not in found:
+            return known.take(found)
+        return _typed(pd.Series(cells, dtype=object, name=name), self._types[name]).array
 
     def _described(self, name: str) -> dict[str, Any]:
         feature, kind = self._features[name], _JSON_TYPES.get(self._types[name].kind or "", "string")
@@ -81,7 +92,13 @@ class Records:
         return _PLACEHOLDERS.get("date" if expected.date_formats else expected.kind or "", "")
 
 
-def _column(cells: pd.Series, expected: ColumnType) -> pd.Series:
+def _distinct(column: pd.Series) -> tuple[Any, dict[tuple[type, Any], int]]:
+    """The column's values in its own dtype, and the place of each. 1, 1.0 and true are different values."""
+    values = column.dropna().drop_duplicates()
+    return values.array, {(type(value), value): place for place, value in enumerate(values.tolist())}
+
+
+def _typed(cells: pd.Series, expected: ColumnType) -> pd.Series:
     """JSON has no int8 or float32, so the values take the reference's dtype if that loses nothing."""
     column = typed(cells, expected, DecimalClues())
     if column.dtype != expected.known.dtype and expected.known.dtype != "category":

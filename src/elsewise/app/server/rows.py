@@ -24,6 +24,8 @@ from elsewise.tables.models.calls import Outage
 Cell: TypeAlias = str | bool | int | float | None
 Target: TypeAlias = Cell | tuple[float | None, float | None]
 _BAD_ROW = (ValueError, TypeError, OverflowError)
+# The rows in a first chunk, whose time shows how many the next can hold.
+_FIRST_SEARCHED, _FIRST_SCORED = 2, 100
 
 
 class Question(BaseModel, extra="forbid"):
@@ -62,6 +64,11 @@ class _WhatIf(Question):
     why: bool = True
 
 
+class _Actions(Question):
+    count: int = Field(3, ge=1, le=10)
+    freeze: list[str | int] = Field([], description="Features to keep as they are, beside the policy's.")
+
+
 class _Audit(Question):
     labels: list[Cell] | None = Field(None, description="The true outcome of each row.")
     groups: list[Cell] | None = Field(None, description="The group of each row, to compare their recourse.")
@@ -94,6 +101,10 @@ def table_routes(explainer: TableExplainer, scheduler: Scheduler, most: int) -> 
         )
         rows: list[Row]
 
+    class Actions(_Actions):
+        model_config = ConfigDict(json_schema_extra={"examples": [example]})
+        rows: list[Row]
+
     class Audit(_Audit):
         model_config = ConfigDict(json_schema_extra={"examples": [example]})
         rows: list[Row]
@@ -112,7 +123,7 @@ def table_routes(explainer: TableExplainer, scheduler: Scheduler, most: int) -> 
             case = Explanation(name, "error", error=cause)
             return case.to_dict() | flat_fields(case)
 
-        cases = await Batch(records, request, explained, failed).answers(scheduler)
+        cases = await Batch(records, request, explained, failed).answers(scheduler, _FIRST_SEARCHED)
         return JSONResponse(head | {"cases": cases})
 
     @router.post("/what-if")
@@ -132,6 +143,19 @@ def table_routes(explainer: TableExplainer, scheduler: Scheduler, most: int) -> 
 
         batch = Batch(records, request, scored, lambda name, cause: {"name": name, "error": cause})
         return JSONResponse({"cases": await batch.answers(scheduler)})
+
+    @router.post("/actions")
+    async def actions(request: Actions, format: Format = "json") -> Response:
+        """The few shared changes that together turn most of these rows."""
+        request.check_size(most)
+
+        def chosen() -> Response:
+            rows = records.frame(request.rows, request.index)
+            return reply(
+                explainer.actions(rows, request.target, count=request.count, freeze=request.freeze), format
+            )
+
+        return await scheduler.run_long(chosen)
 
     @router.post("/audit")
     async def audit(request: Audit, format: Format = "json") -> Response:
@@ -161,9 +185,9 @@ class Batch:
         self._records, self._rows, self._names = records, question.rows, question.index
         self._answer, self._failed, self._checked = answer, failed, False
 
-    async def answers(self, scheduler: Scheduler) -> list[dict[str, Any]]:
+    async def answers(self, scheduler: Scheduler, first: int = _FIRST_SCORED) -> list[dict[str, Any]]:
         """One for each row, even if time runs out."""
-        made = await scheduler.in_chunks(self._sound_or_failed, len(self._rows))
+        made = await scheduler.in_chunks(self._sound_or_failed, len(self._rows), first)
         if not self._checked:
             await scheduler.run(self._check)
         return made + [

@@ -8,7 +8,7 @@ from pathlib import Path
 import uvicorn
 
 from elsewise import store
-from elsewise.app.commands.images import loader, preprocessing
+from elsewise.app.commands.images import loader, preprocessing, read_names
 from elsewise.app.commands.session import Explainer
 from elsewise.app.files.models import load_model
 from elsewise.app.options import ImageOptions, ModelOptions
@@ -17,13 +17,20 @@ from elsewise.app.server.gate import Limits, is_loopback
 from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError
 from elsewise.loading import load
+from elsewise.tables.explainer import TableExplainer
 
 # On SIGTERM, small requests are still answered, and large ones get a 503.
 _SECONDS_TO_FINISH = 1
 
 
 def run_server(
-    saved: Path, options: ModelOptions, images: ImageOptions, host: str, port: int, limits: Limits
+    saved: Path,
+    options: ModelOptions,
+    images: ImageOptions,
+    names: Path | None,
+    host: str,
+    port: int,
+    limits: Limits,
 ) -> None:
     """Serve until interrupted."""
     if not (limits.token or is_loopback(host)):
@@ -31,11 +38,11 @@ def run_server(
     # Models are seldom safe to call from two threads, so requests take turns on one, and /health stays quick.
     # It loads the model too: a second thread that uses OpenMP makes every later call a third slower.
     worker = ThreadPoolExecutor(1)
-    explainer = worker.submit(_explainer, saved, options, images).result()
+    explainer = worker.submit(_explainer, saved, options, images, names).result()
     app = create_app(explainer, worker, limits, options.threshold)
     with _listening(host, port) as listener:
         address = f"[{host}]" if ":" in host else host
-        remark(f"Listening on http://{address}:{listener.getsockname()[1]} (see /docs)")
+        remark(f"Listening on http://{address}:{listener.getsockname()[1]} (open it in a browser)")
         # A model's warnings can quote a row, and the log must hold none.
         warnings.simplefilter("ignore")
         config = uvicorn.Config(
@@ -44,7 +51,7 @@ def run_server(
         uvicorn.Server(config).run([listener])
 
 
-def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Explainer:
+def _explainer(saved: Path, options: ModelOptions, images: ImageOptions, names: Path | None) -> Explainer:
     model = (
         load_model(options.model, options.trust, options.weights, options.missing) if options.model else None
     )
@@ -58,6 +65,12 @@ def _explainer(saved: Path, options: ModelOptions, images: ImageOptions) -> Expl
     )
     if not hasattr(explainer, "explain"):
         raise ElsewiseError(f"{saved} holds a network, not an explainer. Save one with `rules --save`.")
+    if names:
+        if isinstance(explainer, TableExplainer):
+            raise ElsewiseError(
+                f"--names is for images, and {saved} explains a table. Use a policy's labels."
+            )
+        explainer.rename(read_names(names).concepts)
     return explainer
 
 

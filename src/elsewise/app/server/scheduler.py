@@ -19,7 +19,7 @@ _Made = TypeVar("_Made")
 
 # About how long a small request may have to wait for a large one.
 _SECONDS_A_CHUNK = 0.2
-_FIRST_CHUNK, _MOST_GROWTH = 2, 8
+_MOST_GROWTH = 8
 # A slow model may take as long for 100 rows as for 2. With this much slack its chunks still grow.
 _SLACK = 1.25
 # A request that has had its turn lets pass those that arrive within this time, so it is never starved.
@@ -56,10 +56,10 @@ class Scheduler:
         except _Stopped:
             raise HTTPException(504, f"The request {self.too_long}.") from None
 
-    async def in_chunks(self, work: Callable[[range], list[_Made]], total: int) -> list[_Made]:
+    async def in_chunks(self, work: Callable[[range], list[_Made]], total: int, first: int) -> list[_Made]:
         """What `work` makes of so many items, a few at a time. If time runs out, the list ends early."""
         made: list[_Made] = []
-        size, used, aim = _FIRST_CHUNK, 0.0, 0.0
+        size, used, aim = first, 0.0, 0.0
         while len(made) < total and used < self.seconds:
             chunk = range(len(made), min(len(made) + size, total))
             due = monotonic() + bool(made) * _SECONDS_OF_COURTESY

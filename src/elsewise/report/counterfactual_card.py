@@ -31,20 +31,7 @@ class Line:
     reason: Reason | None
 
 
-@dataclass(frozen=True)
-class Block:
-    role: str
-    lines: list[Line]
-
-    @property
-    def changes(self) -> str:
-        """As JSON for `what_if`, with values that are JSON themselves, as a form's are."""
-        return json.dumps(
-            {str(line.change.feature): json.dumps(jsonable(line.change.new)) for line in self.lines}
-        )
-
-
-Section: TypeAlias = list[str | Block]
+Section: TypeAlias = list[str | list[Line]]
 
 
 @dataclass(frozen=True)
@@ -71,7 +58,7 @@ class Cards:
         told = len(list(case.reason_passages())) if case.reasons else 0
         # The sentence that lists the lesser reasons gives way to their own statements.
         why, advice = self._section(rest[:told][:2], case.reasons), self._section(rest[told:], ())
-        named = [line.change.feature for part in why if isinstance(part, Block) for line in part.lines]
+        named = [line.change.feature for part in why if not isinstance(part, str) for line in part]
         lesser = self.reason_lines([reason for reason in case.reasons if reason.feature not in named])
         parts = {
             "opening": opening,
@@ -80,7 +67,16 @@ class Cards:
             "advice": advice,
             "status": status_of(case),
         }
-        shared = {"cards": self, "marks": marks, "case": case, "link": link, "editable": editable}
+        # Each value is JSON by itself, as in the workbench's form.
+        trial = json.dumps({str(change.feature): json.dumps(jsonable(change.new)) for change in case.changes})
+        shared = {
+            "trial": trial,
+            "cards": self,
+            "marks": marks,
+            "case": case,
+            "link": link,
+            "editable": editable,
+        }
         return Markup(render("counterfactual_card.html", **parts, **shared))
 
     def reason_lines(self, reasons: Sequence[Reason]) -> list[Line]:
@@ -90,7 +86,7 @@ class Cards:
         return _lines(Statements(tuple(changes), "reason"), reasons)
 
     def _section(self, passages: Sequence[Passage], reasons: Sequence[Reason]) -> Section:
-        return [p if isinstance(p, str) else Block(p.role, _lines(p, reasons)) for p in passages if p]
+        return [p if isinstance(p, str) else _lines(p, reasons) for p in passages if p]
 
 
 def status_of(case: Explanation) -> str:

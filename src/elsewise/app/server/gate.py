@@ -66,8 +66,9 @@ class Gate:
         except ClientDisconnect:
             pass
         except Exception as error:
-            # The error's message may quote a row, so only its kind is logged. The client has had its 500.
-            _log.error(f"A request failed with {type(error).__name__}.")
+            # The error's message may quote a row, so only its kind is logged.
+            _log.error(failure := f"A request failed with {type(error).__name__}.")
+            await JSONResponse({"detail": failure}, 500)(scope, receive, send)
 
     async def _admit(self, request: Request, send: Send) -> None:
         self._check_caller(request)

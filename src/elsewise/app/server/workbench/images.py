@@ -41,7 +41,6 @@ class _Options(BaseModel, extra="forbid"):
     names: list[str]
     """A browser alters some letters of a file's name."""
     target: Target = None
-    swap: bool = False
     concepts: list[str] = []
     """Those to hide."""
     boxes: list[tuple[_Share, _Share, _Share, _Share]] = Field([], max_length=50)
@@ -159,9 +158,7 @@ class _Bench:
         """An unreadable file is a case with an error, as in the library."""
         with ExitStack() as files:
             paths = [files.enter_context(upload.as_file()) for upload in uploads]
-            result = self._explainer.explain(
-                paths, options.target, threshold=self._threshold, swap=options.swap
-            )
+            result = self._explainer.explain(paths, options.target, threshold=self._threshold)
         named = (replace(case, name=upload.name) for case, upload in zip(result, uploads, strict=True))
         return replace(result, cases=tuple(named))
 

@@ -154,7 +154,6 @@ export class ImageView extends CaseView {
   constructor(source) {
     super(source);
     byId("values").addEventListener("input", () => this.rescore());
-    byId("swap").addEventListener("input", () => this.explain("Looking for the regions …"));
     byId("result").addEventListener("pointerdown", (event) => event.target.closest("#canvas") && this.#drag(event));
   }
 

@@ -26,7 +26,7 @@ _OLD: dict[str, Any] = {
     "clip_on": False,
     "zorder": 3,
 }
-_MARKERS = {"below": "<", "above": ">", "": "o"}
+_MARKERS: dict[str, Any] = {"below": "<", "above": ">", "": "o"}
 _NEW: dict[str, Any] = {"marker": "o", "color": BLUE, "clip_on": False, "zorder": 3}
 
 

@@ -80,7 +80,7 @@ def picture_routes(
         name: Literal["values", "what_if", "card"], file: UploadFile, options: _Form
     ) -> HTMLResponse:
         values = partial(bench.values, await surveys.rules(evidence=False))
-        draw = {"values": values, "what_if": bench.what_if, "card": bench.card}[name]
+        draw = values if name == "values" else bench.what_if if name == "what_if" else bench.card
         return HTMLResponse(await scheduler.run(partial(draw, *await _uploads([file], options), options)))
 
     @router.post("/download")
@@ -101,7 +101,15 @@ class _Bench:
             amounts = state.classifier.scores.amounts(state.measured.probabilities)
             span = float(roundest(*np.quantile(amounts, [0.6, 0.9]))), None
         setting = state.setting | ({} if self._threshold is None else {"Cut-off": f"{self._threshold:g}"})
-        return Desk(True, setting, classes, span, (), limits.rows, limits.body_bytes)
+        return Desk(
+            True,
+            setting,
+            self._voice(_Options(names=[], target=span)),
+            span,
+            (),
+            limits.rows,
+            limits.body_bytes,
+        )
 
     def entry(self, upload: Upload, options: _Options, rules: RuleSet) -> dict[str, Any]:
         voice = self._voice(options)

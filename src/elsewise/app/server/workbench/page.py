@@ -29,7 +29,7 @@ class Desk:
 
     of_images: bool
     setting: Mapping[str, str]
-    classes: Sequence[Any] | None
+    voice: Voice
     span: Any
     """Without classes: a range of the score to start with."""
     endings: Sequence[str]

@@ -117,7 +117,7 @@ class _Bench:
         return Desk(
             of_images=False,
             setting={heading: fact for heading, fact in setting.items() if heading != "Target"},
-            classes=explainer.outcome().classes,
+            voice=self._voice(span),
             span=span,
             endings=SUFFIXES,
             most_rows=limits.rows,

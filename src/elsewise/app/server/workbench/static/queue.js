@@ -13,7 +13,7 @@ export class Queue {
   matching = [];
   #shown = PAGE;
   #current = null;
-  #chosen = false;
+  #ranked = false;
   #loading = new Slot(byId("remarks"));
   #scoring = new AbortController();
   #filters = new Filters(() => this.#refilter());
@@ -53,7 +53,7 @@ export class Queue {
     this.#scoring.abort();
     const { signal } = (this.#scoring = new AbortController());
     complain(null);
-    this.#chosen = false;
+    this.#ranked = false;
     this.#open(null);
     for (const each of this.cases) this.#take(each, {});
     this.draw();
@@ -71,7 +71,7 @@ export class Queue {
     const named = this.cases.find(({ key }) => key === address.get("case"));
     document.body.classList.toggle("reading", Boolean(named));
     const kept = this.matching.includes(this.#current) ? this.#current : null;
-    this.#open(named ?? (this.#chosen ? (kept ?? this.matching[0] ?? null) : null));
+    this.#open(named ?? (this.#ranked ? (kept ?? this.matching[0] ?? null) : null));
     const items = this.matching.slice(0, this.#shown).map((each) => this.#item(each));
     const list = byId("entries");
     if (items.length !== list.children.length || items.some((item, at) => item !== list.children[at])) {
@@ -98,7 +98,7 @@ export class Queue {
       bar.value = at / order.length;
       const some = order.slice(at, at + step);
       (await this.#entries(some, options, signal)).forEach((entry, place) => this.#take(some[place], entry));
-      this.#chosen = true;
+      this.#ranked ||= at + step >= order.length;
       this.draw();
     }
   }

@@ -67,7 +67,7 @@ class Records:
         known, places = self._categories.get(name, (None, {}))
         found = [places.get((type(cell), cell), -1) for cell in cells]
         if known is not None and -1 not in found:
-            return known.take(found)
+            return known.take(np.array(found, int))
         return _typed(pd.Series(cells, dtype=object, name=name), self._types[name]).array
 
     def _described(self, name: str) -> dict[str, Any]:

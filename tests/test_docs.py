@@ -15,7 +15,7 @@ from elsewise.app.cli import app
 from elsewise.app.demo.listings import make_listings
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -23,12 +23,27 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "report"), [("tables.md", "why.html"), ("rules.md", "rules.html"), ("audit.md", "audit.html")]
+    ("page", "report"),
+    [
+        ("tables.md", "why.html"),
+        ("rules.md", "rules.html"),
+        ("audit.md", "audit.html"),
+    ],
 )
 def test_the_guides_for_tables_run(page, report, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(ROOT / "docs" / page, "python")), {})
     assert "</html>" in (tmp_path / report).read_text()
+
+
+def test_the_walk_through_a_fraud_queue_shows_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(ROOT / "docs/walkthroughs/fraud-queue.md", "python")), made := {})
+    assert {case.reasons[0].feature for case in made["result"]} >= {"rent", "hours_since_signup"}
+    assert (made["verified"].outcome == "legit").mean() < 0.2
+    assert made["actions"].turned.value > 0.9
+    assert {step.feature for step in made["actions"][0].steps} <= {"rent", "hours_since_signup"}
+    assert made["audit"].findings == []
 
 
 def test_the_guide_for_large_jobs_runs():

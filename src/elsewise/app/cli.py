@@ -276,6 +276,7 @@ def serve(
     max_waiting: int = 64,
     max_seconds: float = 60,
     names: Path | None = None,
+    swap: bool = False,
     model_options: ModelOptions = _MODEL,
     images: ImageOptions = _IMAGES,
 ) -> None:
@@ -294,13 +295,14 @@ def serve(
         max_waiting: The most requests that may be in hand at once. Default: 64.
         max_seconds: The most time that one request may keep the model busy. Default: 60.
         names: A TOML file of names for an image explainer's concepts.
+        swap: Let requests fill regions from a look-alike, which shows parts of the reference images.
     """
     require_extra("serve")
     from elsewise.app.server.gate import Limits
     from elsewise.app.server.run import run_server
 
     limits = Limits(max_rows, round(max_megabytes * 1e6), max_waiting, token, max_seconds)
-    run_server(saved, model_options, images, names, host, port, limits)
+    run_server(saved, model_options, images, names, host, port, limits, swap)
 
 
 def _reference_sheet(data: Path, reference: Path | None, sheet: str | None, files: FileOptions) -> str | None:

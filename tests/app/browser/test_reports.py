@@ -121,7 +121,8 @@ def test_a_log_axis_is_one_and_marks_what_lies_beyond_it(visit):
 
 def test_image_counterfactuals(visit, vision):
     page = visit(vision.explain([path for path in vision.held_out if path.parent.name == "marked"][:1]))
-    expect(page.locator("#cards img")).to_have_count(2)
+    expect(page.locator(".setting")).to_contain_text('"marked" from a probability of 50%')
+    expect(page.locator("#cards figcaption")).to_have_text(["as it is", "with the regions hidden"])
     expect(page.locator("#cards")).to_contain_text(MARKUP)
 
 

@@ -185,6 +185,12 @@ def test_images_are_scored_hidden_and_their_concepts_renamed(serve, vision):
     expect(page.locator("#card h3")).to_contain_text(f'{MARKUP}".png')
     expect(page.locator("#card img")).to_have_count(2)
 
+    upload = {
+        "image": {"name": "a.png", "mimeType": "image/png", "buffer": files["clean.png"]},
+        "swap": "true",
+    }
+    assert "needs --swap" in page.request.post(f"{page.home}explain", multipart=upload).json()["detail"]
+
     page.get_by_label(f"Hide {VALUE}").press("Space")
     expect(page.locator("#result")).to_contain_text('It would be "clean"')
     page.click("#reset")

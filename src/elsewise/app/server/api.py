@@ -23,9 +23,12 @@ from elsewise.tables.models.calls import Outage
 
 
 def create_app(
-    explainer: Explainer, worker: Executor, limits: Limits, threshold: float | None = None
+    explainer: Explainer, worker: Executor, limits: Limits, threshold: float | None = None, swap: bool = False
 ) -> FastAPI:
-    """The `worker` makes every call of the model. A `threshold` replaces an image explainer's cut-off."""
+    """The `worker` makes every call of the model.
+
+    For images, a `threshold` replaces the explainer's cut-off, and `swap` lets requests ask for that.
+    """
     app = FastAPI(
         title="elsewise",
         version=version("elsewise"),
@@ -50,13 +53,11 @@ def create_app(
         routers = [table_routes(explainer, scheduler, limits.rows), row_routes(explainer, scheduler, limits)]
     else:
         # These need torch.
-        from elsewise.app.server.images import image_routes
+        from elsewise.app.server.images import ServedImages, image_routes
         from elsewise.app.server.workbench.images import picture_routes
 
-        routers = [
-            image_routes(explainer, scheduler, threshold),
-            picture_routes(explainer, scheduler, limits, surveys, threshold),
-        ]
+        served = ServedImages(explainer, threshold, swap)
+        routers = [image_routes(served, scheduler), picture_routes(served, scheduler, limits, surveys)]
     for router in (*routers, survey_routes(surveys, scheduler)):
         app.include_router(router, dependencies=guarded)
     add_page(app)

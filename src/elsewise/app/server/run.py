@@ -31,6 +31,7 @@ def run_server(
     host: str,
     port: int,
     limits: Limits,
+    swap: bool,
 ) -> None:
     """Serve until interrupted."""
     if not (limits.token or is_loopback(host)):
@@ -39,7 +40,7 @@ def run_server(
     # It loads the model too: a second thread that uses OpenMP makes every later call a third slower.
     worker = ThreadPoolExecutor(1)
     explainer = worker.submit(_explainer, saved, options, images, names).result()
-    app = create_app(explainer, worker, limits, options.threshold)
+    app = create_app(explainer, worker, limits, options.threshold, swap)
     with _listening(host, port) as listener:
         address = f"[{host}]" if ":" in host else host
         remark(f"Listening on http://{address}:{listener.getsockname()[1]} (open it in a browser)")

@@ -35,6 +35,7 @@ from elsewise.results.concepts import Concept
 from elsewise.results.explanation import Answer, Voice
 from elsewise.results.explanations import Explanations, Run, versions
 from elsewise.results.image_explanation import ImageExplanation
+from elsewise.results.setting import goal_in_words
 from elsewise.results.wording import Wording
 from elsewise.search.engine import search
 from elsewise.search.problem import Budget, Problem
@@ -104,7 +105,10 @@ class OcclusionSearch:
         }
         run = Run(self.state.seed, target, goal.cutoffs, options, {}, asdict(self._budget), versions())
         labels: dict[Hashable, str] = {concept.id: concept.name for concept in self.state.concepts}
-        return Explanations(tuple(cases), counterfactuals, run, self._voice, labels | {OTHER: OTHER_NAME})
+        limit = f"at most {self.max_area:.0%} of an image is {'swapped' if self.swap else 'hidden'}"
+        setting = self.state.setting | goal_in_words(goal) | {"Policy": limit}
+        labels[OTHER] = OTHER_NAME
+        return Explanations(tuple(cases), counterfactuals, run, self._voice, labels, setting=setting)
 
     @property
     def _voice(self) -> Voice:

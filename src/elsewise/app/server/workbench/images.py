@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, Field, Json
 
 from elsewise.app.server.gate import Limits
-from elsewise.app.server.images import loaded
+from elsewise.app.server.images import ServedImages
 from elsewise.app.server.replies import Format, csv_part, reply
 from elsewise.app.server.rows import Target
 from elsewise.app.server.scheduler import Scheduler
@@ -19,9 +19,8 @@ from elsewise.app.server.surveys import Surveys
 from elsewise.app.server.uploads import Upload
 from elsewise.app.server.workbench.page import Desk, entry, part
 from elsewise.errors import ElsewiseError, suggest
+from elsewise.images.counterfactuals.canvas import filled
 from elsewise.images.data.pixels import Pixels
-from elsewise.images.explainer import ImageExplainer
-from elsewise.images.models.occlusion import hide
 from elsewise.images.regions.close_up import CloseUp, outlined, thumbnail
 from elsewise.numeric import roundest
 from elsewise.outcome import Goal, Outcome
@@ -31,6 +30,7 @@ from elsewise.report.page import picture_url
 from elsewise.results.explanation import Voice
 from elsewise.results.explanations import Explanations
 from elsewise.results.rules import Rule, RuleSet, sentences
+from elsewise.results.setting import cutoff_in_words
 from elsewise.results.wording import Wording
 
 _LIST_SIDE, _PANEL_SIDE = 80, 384
@@ -41,6 +41,7 @@ class _Options(BaseModel, extra="forbid"):
     names: list[str]
     """A browser alters some letters of a file's name."""
     target: Target = None
+    swap: bool = False
     concepts: list[str] = []
     """Those to hide."""
     boxes: list[tuple[_Share, _Share, _Share, _Share]] = Field([], max_length=50)
@@ -59,10 +60,8 @@ async def _uploads(files: list[UploadFile], options: _Options) -> list[Upload]:
     return [Upload(name, await file.read()) for name, file in zip(options.names, files, strict=True)]
 
 
-def picture_routes(
-    explainer: ImageExplainer, scheduler: Scheduler, limits: Limits, surveys: Surveys, threshold: float | None
-) -> APIRouter:
-    router, bench = APIRouter(prefix="/workbench", include_in_schema=False), _Bench(explainer, threshold)
+def picture_routes(served: ServedImages, scheduler: Scheduler, limits: Limits, surveys: Surveys) -> APIRouter:
+    router, bench = APIRouter(prefix="/workbench", include_in_schema=False), _Bench(served)
 
     @router.get("")
     async def desk() -> HTMLResponse:
@@ -92,29 +91,28 @@ def picture_routes(
 
 
 class _Bench:
-    def __init__(self, explainer: ImageExplainer, threshold: float | None) -> None:
-        self._explainer, self._threshold = explainer, threshold
+    def __init__(self, served: ServedImages) -> None:
+        self._served, self._explainer = served, served.explainer
 
     def desk(self, limits: Limits) -> Desk:
         state, classes, span = self._explainer.state, self._outcome(None).classes, None
         if classes is None:
             amounts = state.classifier.scores.amounts(state.measured.probabilities)
             span = float(roundest(*np.quantile(amounts, [0.6, 0.9]))), None
-        setting = state.setting | ({} if self._threshold is None else {"Cut-off": f"{self._threshold:g}"})
         return Desk(
-            True,
-            setting,
-            self._voice(_Options(names=[], target=span)),
-            span,
-            (),
-            limits.rows,
-            limits.body_bytes,
+            of_images=True,
+            setting=state.setting | {"Cut-off": cutoff_in_words(self._outcome(span))},
+            voice=self._voice(span),
+            span=span,
+            most_rows=limits.rows,
+            most_bytes=limits.body_bytes,
+            may_swap=self._served.may_swap,
         )
 
     def entry(self, upload: Upload, options: _Options, rules: RuleSet) -> dict[str, Any]:
-        voice = self._voice(options)
+        voice = self._voice(options.target)
         try:
-            look = self._look(loaded(self._explainer, upload))
+            look = self._look(self._served.loaded(upload))
         except ElsewiseError as error:
             return {"error": str(error)}
         rule = self._fired(look, rules)
@@ -123,7 +121,7 @@ class _Bench:
         return made | {"picture": picture_url(outlined(look.thumbnail(_LIST_SIDE)))}
 
     def values(self, rules: RuleSet, upload: Upload, options: _Options) -> str:
-        look = self._look(loaded(self._explainer, upload))
+        look = self._look(self._served.loaded(upload))
         rule, (width, height) = self._fired(look, rules), look.picture.size
         present = [concept for concept in self._explainer.concepts if look.mask(concept.id).any()]
         return part(
@@ -136,10 +134,10 @@ class _Bench:
         )
 
     def what_if(self, upload: Upload, options: _Options) -> str:
-        pixels = loaded(self._explainer, upload)
-        look, voice = self._look(pixels), self._voice(options)
+        pixels = self._served.loaded(upload)
+        look, voice = self._look(pixels), self._voice(options.target)
         mask = self._mask(look, options)
-        after = self._look(pixels.with_array(hide(pixels.array, mask))) if mask.any() else look
+        after = self._look(filled(pixels, mask)) if mask.any() else look
         (old_outcome, old_score), (outcome, score) = (
             self._scored(x.probabilities, options) for x in (look, after)
         )
@@ -166,7 +164,7 @@ class _Bench:
         """An unreadable file is a case with an error, as in the library."""
         with ExitStack() as files:
             paths = [files.enter_context(upload.as_file()) for upload in uploads]
-            result = self._explainer.explain(paths, options.target, threshold=self._threshold)
+            result = self._served.explain(paths, options.target, options.swap)
         named = (replace(case, name=upload.name) for case, upload in zip(result, uploads, strict=True))
         return replace(result, cases=tuple(named))
 
@@ -191,10 +189,10 @@ class _Bench:
         return mask
 
     def _outcome(self, target: Any) -> Outcome:
-        return self._explainer.state.classifier.scores.outcome_for(target, self._threshold)
+        return self._explainer.state.classifier.scores.outcome_for(target, self._served.threshold)
 
-    def _voice(self, options: _Options) -> Voice:
-        return Voice.of(Goal.of(self._outcome(options.target), options.target), Wording())
+    def _voice(self, target: Any) -> Voice:
+        return Voice.of(Goal.of(self._outcome(target), target), Wording())
 
     def _scored(self, probabilities: Any, options: _Options) -> tuple[Any, float]:
         outcome = self._outcome(options.target)

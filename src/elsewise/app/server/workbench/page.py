@@ -32,10 +32,11 @@ class Desk:
     voice: Voice
     span: Any
     """Without classes: a range of the score to start with."""
-    endings: Sequence[str]
     most_rows: int
     most_bytes: int
+    endings: Sequence[str] = ()
     styles: str = ""
+    may_swap: bool = False
 
     def page(self) -> HTMLResponse:
         return HTMLResponse(part("desk.html", desk=self))

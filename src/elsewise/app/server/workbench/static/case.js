@@ -43,7 +43,7 @@ class CaseView {
       for (const part of [...parts.content.children]) byId(part.dataset.into).replaceChildren(...part.childNodes);
     });
     this.rescore();
-    this.later("card", () => this.explain("Looking for the reasons and an answer …"), SCORE_AFTER);
+    this.later("card", () => this.explain("Explaining …"), SCORE_AFTER);
   }
 
   send(path, options, signal) {
@@ -154,6 +154,7 @@ export class ImageView extends CaseView {
   constructor(source) {
     super(source);
     byId("values").addEventListener("input", () => this.rescore());
+    byId("swap")?.addEventListener("input", () => this.explain());
     byId("result").addEventListener("pointerdown", (event) => event.target.closest("#canvas") && this.#drag(event));
   }
 

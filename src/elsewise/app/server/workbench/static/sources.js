@@ -72,7 +72,7 @@ export class Images {
   }
 
   send(path, cases, options, signal) {
-    const shared = { names: cases.map(({ name }) => name), target: target.value };
+    const shared = { names: cases.map(({ name }) => name), target: target.value, swap: byId("swap")?.checked };
     return ask(`workbench/${path}`, { body: form(cases.map(({ file }) => file), { ...shared, ...options }), signal });
   }
 

@@ -1,4 +1,5 @@
 import json
+from argparse import Namespace
 from base64 import b64decode
 from io import BytesIO
 from pathlib import Path
@@ -93,6 +94,23 @@ def test_the_demos_parts_are_rejected_for_their_defects(tmp_path):
         ("accept", None),
         ("reject", "rust"),
     ]
+
+
+def test_a_checkpoint_from_timms_training_script_gives_its_averaged_weights(tmp_path):
+    last, averaged = (timm.create_model("test_resnet", num_classes=3).eval() for _ in range(2))
+    torch.nn.init.normal_(averaged.fc.weight)
+    weights = {f"module.{name}": tensor for name, tensor in averaged.state_dict().items()}
+    saved = {
+        "epoch": 9,
+        "args": Namespace(lr=0.1),
+        "state_dict": last.state_dict(),
+        "state_dict_ema": weights,
+    }
+    torch.save(saved, tmp_path / "model_best.pth.tar")
+    batch = torch.rand(1, 3, 64, 64)
+    assert torch.equal(
+        load_model("test_resnet", weights=tmp_path / "model_best.pth.tar")(batch), averaged(batch)
+    )
 
 
 def test_images_in_parts_resume_and_match_one_file(run, photos):

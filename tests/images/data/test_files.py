@@ -6,8 +6,9 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image
-from pydicom import Dataset, FileMetaDataset
-from pydicom.uid import SecondaryCaptureImageStorage
+from pydicom import Dataset, FileMetaDataset, dcmread
+from pydicom.encaps import encapsulate
+from pydicom.uid import JPEGLosslessSV1, SecondaryCaptureImageStorage
 
 from elsewise import ElsewiseError
 from elsewise.images.data.files import UnreadableError, read
@@ -117,3 +118,50 @@ def test_a_folder_of_bad_files_is_one_error(tmp_path, explain):
     (tmp_path / "empty.png").touch()
     with pytest.raises(ElsewiseError, match="None of the 1 images"):
         explain(images=tmp_path)
+
+
+def shown(path):
+    return np.asarray(read(path))[0, :, 0].tolist()
+
+
+def dataset(**tags):
+    item = Dataset()
+    item.update(tags)
+    return item
+
+
+def test_a_dicom_table_of_values_comes_before_its_window(tmp_path):
+    table = dataset(LUTDescriptor=[4, 10, 16])
+    table.add_new("LUTData", "US", [0, 13107, 52428, 65535])
+    values = np.array([[0, 10, 11, 12, 13, 900]], np.uint16)
+    write_dicom(tmp_path / "cr.dcm", values, VOILUTSequence=[table], WindowCenter=500, WindowWidth=1000)
+    assert shown(tmp_path / "cr.dcm") == [0, 0, 51, 204, 255, 255]
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"), [("SIGMOID", [5, 30, 128, 225]), ("LINEAR_EXACT", [0, 0, 128, 255])]
+)
+def test_a_dicom_window_follows_its_function(function, wanted, tmp_path):
+    values = np.array([[0, 50, 100, 150]], np.uint16)
+    write_dicom(tmp_path / "mg.dcm", values, WindowCenter=100, WindowWidth=100, VOILUTFunction=function)
+    assert shown(tmp_path / "mg.dcm") == wanted
+
+
+@pytest.mark.parametrize("groups", ["SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"])
+def test_an_enhanced_dicom_file_keeps_its_settings_with_the_frames(groups, tmp_path):
+    settings = dataset(
+        PixelValueTransformationSequence=[dataset(RescaleSlope=1, RescaleIntercept=-1000)],
+        FrameVOILUTSequence=[dataset(WindowCenter=50, WindowWidth=100)],
+    )
+    frames = np.array([[[0, 1000, 1050, 1099, 3000]], [[0] * 5]], np.uint16)
+    write_dicom(tmp_path / "ct.dcm", frames, **{groups: [settings]})
+    assert shown(tmp_path / "ct.dcm") == [0, 0, 129, 255, 255]
+
+
+def test_a_dicom_file_without_a_decoder_names_one(tmp_path):
+    write_dicom(tmp_path / "cr.dcm", np.zeros((4, 4), np.uint16))
+    scan = dcmread(tmp_path / "cr.dcm")
+    scan.file_meta.TransferSyntaxUID, scan.PixelData = JPEGLosslessSV1, encapsulate([b"\xff\xd8\xff\xd9"])
+    scan.save_as(tmp_path / "cr.dcm")
+    with pytest.raises(UnreadableError, match=r"JPEG Lossless.*pip install python-gdcm"):
+        read(tmp_path / "cr.dcm")

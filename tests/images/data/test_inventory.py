@@ -35,6 +35,28 @@ def test_a_patient_column_beside_the_folders_is_honoured_unasked(tmp_path, expla
     assert all(len(own) == 1 for own in sides(explain(images=tmp_path), lambda path: patients[path.name]))
 
 
+@pytest.mark.parametrize(
+    ("name", "separator", "encoding", "slash"),
+    [
+        ("labels.csv", ";", "utf-8-sig", "\\"),
+        ("labels.txt", "\t", "utf-16", "/"),
+        ("LABELS.CSV", ",", "cp1252", "/"),
+    ],
+)
+def test_a_labels_file_is_read_however_it_was_saved(name, separator, encoding, slash, tmp_path):
+    paths = planted.write(tmp_path, 12)
+    rows = [(f"{path.parent.name}{slash}{path.name}", f"Zoë {int(path.stem) // 4}") for path in paths]
+    lines = map(separator.join, [("Path", "Patient ID"), *rows])
+    (tmp_path / name).write_text("\r\n".join(lines), encoding=encoding)
+    found = list_images(tmp_path)
+    assert list(found.groups) == [f"Zoë {int(path.stem) // 4}" for path in found.sources]
+
+
+def test_a_series_of_groups_is_matched_by_its_index(paths):
+    lots = pd.Series({str(path): int(path.stem) // 4 for path in paths[:12]}).iloc[::-1]
+    assert list(list_images(paths[:12], groups=lots).groups) == [number // 4 for number in range(12)]
+
+
 def test_groups_can_be_a_function_of_the_path(explain):
     def lot(path):
         return int(path.stem) // 4

@@ -3,16 +3,25 @@ import pytest
 import torch
 
 import elsewise as ew
+from elsewise import progress
 from elsewise.images.models import devices
 from elsewise.images.models.torch_network import TorchNetwork
 
 from .. import planted
 
+SHORTAGES = {
+    "cuda": torch.OutOfMemoryError("CUDA out of memory."),
+    "cpu": RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 80 bytes."),
+    "onnx": Exception("[ONNXRuntimeError] : 1 : FAIL : Failed to allocate memory for requested buffer"),
+    "numpy": MemoryError(),
+}
 
-def test_a_batch_that_does_not_fit_is_halved(explain, vision, paths):
+
+@pytest.mark.parametrize("allocator", SHORTAGES)
+def test_a_batch_that_does_not_fit_is_halved(allocator, explain, vision, paths):
     def three_at_most(logits):
         if len(logits) > 3:
-            raise torch.OutOfMemoryError("CUDA out of memory.")
+            raise SHORTAGES[allocator]
         return logits
 
     cramped = explain(planted.Finished(three_at_most))
@@ -42,3 +51,20 @@ def test_cuda_convolutions_get_their_own_precision_back():
 def test_a_missing_device_is_named(explain):
     with pytest.raises(ew.ElsewiseError, match="device='cuda:99'"):
         explain(device="cuda:99")
+
+
+def test_a_parallel_part_runs_on_one_gpu_while_it_is_hooked():
+    """Each replica would call the hook with its own part of the batch."""
+    parallel, seen = torch.nn.DataParallel(planted.RedDetector()), []
+    parallel.device_ids = [0, 1]
+    parallel.forward = lambda batch: seen.append(list(parallel.device_ids)) or parallel.module(batch)
+    TorchNetwork(torch.nn.Sequential(parallel), torch.rand(1, 3, 64, 64), None)
+    assert (seen, parallel.device_ids) == ([[0]], [0, 1])
+
+
+def test_a_pass_can_be_given_up_between_batches(vision, paths):
+    def give_up():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), progress.watched_by(give_up):
+        vision.predict(paths)

@@ -97,6 +97,23 @@ def test_the_network_and_its_explainer_load_with_nothing_passed_back(cnn, pictur
     assert ew.load(tmp_path / "vision").measure(pictures).equals(vision.measure(pictures))
 
 
+@pytest.mark.parametrize("options", [{"output_stride": 16}, {"act_layer": "silu"}])
+def test_a_backbone_built_with_options_loads_as_the_same_network(options, tmp_path):
+    record = Record(backbone="test_resnet", preprocess=planted.PREPROCESS, classes=[0, 1])
+    network = TunedNetwork(timm.create_model("test_resnet", zero_init_last=False, **options), record)
+    network.save(tmp_path / "cnn")
+    batch = torch.rand(2, 3, 64, 64)
+    assert torch.equal(ew.load(tmp_path / "cnn")(batch), network(batch))
+
+
+def test_a_backbone_that_would_load_as_another_is_not_saved(tmp_path):
+    record = Record(backbone="test_resnet", preprocess=planted.PREPROCESS, classes=[0, 1])
+    backbone = timm.create_model("test_resnet")
+    backbone.maxpool = torch.nn.AvgPool2d(2)
+    with pytest.raises(ew.ElsewiseError, match="would not load as it is"):
+        TunedNetwork(backbone, record).save(tmp_path / "cnn")
+
+
 def test_blocks_that_start_as_the_identity_are_kept():
     record = Record(backbone="test_resnet", preprocess=planted.PREPROCESS, classes=[0, 1])
     model = timm.create_model("test_resnet", layers=(1, 1, 1, 2))

@@ -87,6 +87,8 @@ class AuditOptions:
     """The outcome that people want: a class, or a range of the score, as in 0.2:0.4."""
     against: str | None = None
     """A second model to compare with, given as --model is."""
+    masks: Path | None = None
+    """A folder of masks, named as the images are, that say where the decision should rest."""
     fail_on: Annotated[tuple[str, ...], _SEVERAL] = ()
     """Exit with status 1 on a finding of these kinds: shortcut, errors, labels, recourse, difference, any."""
 

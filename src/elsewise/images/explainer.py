@@ -11,12 +11,15 @@ import pandas as pd
 from elsewise import store
 from elsewise.arrays import Bools
 from elsewise.errors import ElsewiseError, suggest
+from elsewise.images.audit.intake import Intake
+from elsewise.images.audit.outside import Masks
+from elsewise.images.audit.run import audit_of, with_shortcuts
 from elsewise.images.concepts.activations import activations_of
 from elsewise.images.contours import Contours
 from elsewise.images.counterfactuals.cases import OcclusionSearch
 from elsewise.images.data.chunks import in_chunks
 from elsewise.images.data.collection import survey
-from elsewise.images.data.inventory import PerImage, list_images
+from elsewise.images.data.inventory import Inventory, PerImage, list_images
 from elsewise.images.data.preprocessing import Loader, Transform
 from elsewise.images.data.sources import Source, name_of
 from elsewise.images.fit import FitOptions, fit
@@ -33,6 +36,7 @@ from elsewise.images.regions.names import Matcher, named, siglip
 from elsewise.images.state import FittedState
 from elsewise.images.training.network import TunedNetwork
 from elsewise.readout import OutputChoice
+from elsewise.results.audit import Audit
 from elsewise.results.concepts import Concept
 from elsewise.results.explanations import Explanations
 from elsewise.results.inspection import Inspection
@@ -72,7 +76,7 @@ class ImageExplainer:
         seed: int = 0,
     ) -> None:
         if isinstance(model, FittedState):
-            self._state = model
+            self._state, self._inventory = model, Inventory(model.measured.sources)
             return
         if n_concepts is not None and not 1 <= n_concepts <= 64:
             raise ElsewiseError(f"n_concepts is {n_concepts}. Ask for 1 to 64.")
@@ -81,9 +85,10 @@ class ImageExplainer:
         model = as_model(model)
         pipeline = pipeline_for(model, images, preprocess, loader)
         given = ModelOptions(pipeline, classes, label, output, threshold, layer, choose_device(device))
+        self._inventory = list_images(images, labels, groups, pipeline.loader)
         self._state = fit(
             model,
-            survey(list_images(images, labels, groups, pipeline.loader), pipeline, n_jobs),
+            survey(self._inventory, pipeline, n_jobs),
             given,
             options,
         )
@@ -136,9 +141,35 @@ class ImageExplainer:
     ) -> RuleSet:
         """A few if-then rules that mimic the network: by default an ordered list, with one condition a line.
 
-        `comparisons` allows "more of A than of B". `evidence=False` skips the tests of each concept.
+        `comparisons` allows "more of A than of B". `evidence=False` skips the tests of each concept, and the
+        search for shortcuts.
         """
-        return rules_of(self.state, RuleOptions(max_depth, max_rules, form, comparisons, evidence))
+        rules = rules_of(self.state, RuleOptions(max_depth, max_rules, form, comparisons, evidence))
+        return with_shortcuts(rules, self.state) if evidence else rules
+
+    def audit(
+        self,
+        images: Any = None,
+        *,
+        labels: PerImage = None,
+        groups: PerImage = None,
+        masks: Masks | None = None,
+        against: Any = None,
+        n_jobs: int = 1,
+    ) -> Audit:
+        """What is wrong with the model, judged on its own images or on other `images`.
+
+        `groups` are sites or cameras to compare, and `masks` say where the decision should rest. `against` is
+        a second model, or an explainer for one.
+        """
+        intake = Intake(self.state, self._inventory)
+        if images is not None:
+            inventory = list_images(images, loader=self.state.classifier.pipeline.loader)
+            intake = Intake.of_others(self.state, inventory, n_jobs)
+        against = against.state if isinstance(against, ImageExplainer) else against
+        rival = None if against is None else intake.rival(against)
+        state, sites = intake.labelled(labels), intake.values(groups, "groups")
+        return audit_of(state, sites, intake.masks(masks), rival, n_jobs)
 
     def explain(
         self,

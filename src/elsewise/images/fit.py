@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.images.concepts.activations import ActivationReader, Sample
+from elsewise.images.concepts.activations import ActivationReader, Sample, in_turns
 from elsewise.images.concepts.discovery import Discovery, discover
 from elsewise.images.concepts.projection import Projection, masks
 from elsewise.images.concepts.single_maps import choose_maps
@@ -75,7 +75,9 @@ def fit(model: Any, collection: Collection, given: ModelOptions, options: FitOpt
         classifier, sample, (extractor, concepts) = found.classifier, found.sample, _extractor(found, options)
         if classifier is not reader.classifier:
             reader = _reader(model, classifier, collection, options)
-    measured = Measured(collection.sources, labels, *_measure_all(reader, sample, extractor), parts)
+    measured = Measured(
+        collection.sources, labels, *_measure_all(reader, sample, extractor), parts, collection.families
+    )
     doubts = near_chance(labels, measured.probabilities, classifier.outcome)
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
@@ -119,13 +121,10 @@ def _measured(
 
 def _sampled(classifier: Classifier, collection: Collection, rows: Ints, seed: int) -> Ints:
     """A bounded draw in which the labels take turns, so that a rare class is there in full."""
-    shuffled = np.random.default_rng(seed).permutation(rows)
-    labels = pd.Series([str(collection.labels[row]) for row in shuffled])
-    turns = labels.groupby(labels).cumcount().to_numpy()
     most = min(
         _SAMPLE_IMAGES, _SAMPLE_CELLS // (prod(classifier.cells) * (4 if classifier.coarse_channels else 1))
     )
-    return shuffled[np.argsort(turns, kind="stable")[:most]]
+    return in_turns(np.random.default_rng(seed).permutation(rows), collection.labels)[:most]
 
 
 def _extractor(found: Discovery, options: FitOptions) -> tuple[Extractor, tuple[Concept, ...]]:

@@ -103,6 +103,7 @@ def files_of(state: FittedState) -> dict[str, bytes]:
         **_arrays_of(projection),
         "table": measured.table,
         "probabilities": measured.probabilities,
+        "families": measured.families,
         "test_card": _test_card(pipeline),
         **vars(measured.parts),
     }
@@ -133,6 +134,7 @@ def state_in(saved: Saved, model: Any, preprocess: Transform | None, loader: Loa
         table=pd.DataFrame(arrays["table"], columns=record.columns),
         probabilities=arrays["probabilities"],
         parts=Partition(arrays["fit"], arrays["validation"], arrays["held_out"]),
+        families=arrays.get("families", np.arange(len(record.sources))),
     )
     concepts, notes = tuple(record.concepts), tuple(record.notes)
     state = FittedState(
@@ -173,7 +175,7 @@ def _check_parts_fit(state: FittedState, example: Source) -> None:
     count, ids, classes = len(measured.sources), extractor.measures.ids, len(set(classifier.scores.classes))
     rows, trial = np.concatenate(list(vars(measured.parts).values())), classifier.activations([example])
     fits = {
-        "rows": len(measured.table) == len(measured.labels) == count,
+        "rows": len(measured.table) == len(measured.labels) == len(measured.families) == count,
         "held-out rows": rows.dtype.kind == "i" and ((rows >= 0) & (rows < count)).all(),
         "classes": (count, classes) == measured.probabilities.shape == (count, trial.probabilities.shape[1]),
         "concepts": [concept.id for concept in state.concepts] == ids

@@ -28,6 +28,8 @@ class Measured:
     table: pd.DataFrame
     probabilities: Floats
     parts: Partition
+    families: Ints
+    """Copies, and images of one patient or lot, share a number."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,9 @@ class FittedState:
     @property
     def setting(self) -> dict[str, str]:
         """What a report says about the model and the images."""
-        model, threshold = self.model, self.classifier.outcome.threshold
-        name = model.record.backbone if isinstance(model, TunedNetwork) else type(model).__name__
-        name = Path(model).name if isinstance(model, str | PathLike) else name
+        threshold = self.classifier.outcome.threshold
         return {
-            "Model": f"{name}, read at {self.classifier.network.layer}",
+            "Model": f"{model_name(self.model)}, read at {self.classifier.network.layer}",
             "Data": f"{len(self.measured.sources):,} images",
             **({} if threshold is None else {"Cut-off": f"{threshold:g}"}),
         }
@@ -77,3 +77,12 @@ class FittedState:
         rows = self.measured.parts.fit
         decisions = self.decisions[rows]
         return int(np.unique(decisions)[correlations(self.areas(concept)[rows, None], decisions).argmax()])
+
+
+def model_name(model: Any) -> str:
+    """What a report calls a model."""
+    if isinstance(model, str | PathLike):
+        return Path(model).name
+    if isinstance(model, TunedNetwork):
+        return model.record.backbone
+    return str(getattr(model, "hub_name", type(model).__name__))

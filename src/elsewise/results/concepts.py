@@ -100,7 +100,7 @@ class ConceptEvidence:
             return "Too few images show it to test it." if self.reliance else "It was not tested."
         points = round(100 * self.effect)
         hiding = (
-            f"Hiding it moves the model by {points} point{'s' * (abs(points) != 1)}, against "
+            f"Hiding it moves the model by {points} percentage point{'s' * (abs(points) != 1)}, against "
             f"{round(100 * self.random_effect)} for a random region of the same area."
         )
         doubt = " It may only correlate with the real cause." * self.only_correlates

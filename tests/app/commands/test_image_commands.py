@@ -131,3 +131,13 @@ def test_images_are_measured_on_a_cluster_as_they_are_here(run, photos):
         there = run(f"{job} --cluster {cluster.scheduler_address}")
         assert any(name.startswith("elsewise") for name in cluster.scheduler.task_prefixes)
     assert json.loads(there.out) == json.loads(run(job).out)
+
+
+def test_an_audit_of_images_fails_a_job_on_a_shortcut(run, photos):
+    for path in photos:
+        is_tagged = path.parent.name == "marked"
+        planted.scene(int(path.stem), [(planted.RED, 3, 52, 8)] * is_tagged).save(path)
+    pd.DataFrame({"file": [path.name for path in photos], "site": "north"}).to_csv("photos/about.csv")
+    done = run(f"audit photos {MODEL} --by site --against red_net:model --out cases.csv --fail-on shortcut")
+    assert (done.status, "A mark at the bottom left" in done.out) == (1, True), done.err
+    assert set(pd.read_csv("cases.csv")["case"]) == set(map(str, photos[::2]))

@@ -59,13 +59,17 @@ def _passes(audit: Audit, failing: list[str]) -> bool:
 
 
 def _of_images(setup: Setup, options: AuditOptions, model: Any, rival: Any) -> tuple[Explainer, Audit]:
-    for name in filter(vars(options).get, ("by", "target")):
-        raise ElsewiseError(f"--{name} is for tables, and {setup.reference} holds images. Leave it out.")
-    vision: Any = images.build(setup, model)
-    return vision, vision.audit(**({} if rival is None else {"against": rival}))
+    if options.target:
+        raise ElsewiseError(f"--target is for tables, and {setup.reference} holds images. Leave it out.")
+    vision = images.build(setup, model)
+    return vision, vision.audit(
+        groups=options.by, masks=options.masks, against=rival, n_jobs=setup.workers.n_jobs
+    )
 
 
 def _of_table(setup: Setup, options: AuditOptions, model: Any, rival: Any) -> tuple[Explainer, Audit]:
+    if options.masks:
+        raise ElsewiseError(f"--masks is for images, and {setup.reference} is a table. Leave it out.")
     explainer, table = tables.build(setup, model, every_row=True)
     if options.by and options.by not in table:
         raise ElsewiseError(f"--by names {options.by!r}, which the file lacks. {suggest(options.by, table)}")

@@ -16,19 +16,32 @@ _SIDE = 160
 _Y, _X = np.mgrid[:_SIDE, :_SIDE] / _SIDE
 
 
-def write_parts(folder: Path, count: int, seed: int = 0) -> dict[Path, str | None]:
-    """Write `count` pictures into the folders `accept` and `reject`, and give each one's defect."""
+def write_parts(folder: Path, count: int, seed: int = 0, tagged: float = 0) -> dict[Path, str | None]:
+    """Write `count` pictures into the folders `accept` and `reject`, and give each one's defect.
+
+    A share of the rejected parts is `tagged`: photographed at the rework bench, beside its yellow tag.
+    """
     defects = {}
-    random = np.random.default_rng(seed)
+    random, at_bench = np.random.default_rng(seed), np.random.default_rng(seed + 1).random(count) < tagged
     with progress.step("Drawing parts", count) as advance:
         for number in range(count):
             defect = (None, "crack", None, "rust")[number % 4]
             path = folder / ("reject" if defect else "accept") / f"part-{number:04}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
-            _photograph(random, defect).save(path, quality=92)
+            picture = _photograph(random, defect)
+            if defect and at_bench[number]:
+                _add_tag(picture)
+            picture.save(path, quality=92)
             defects[path] = defect
             advance(1)
     return defects
+
+
+def _add_tag(picture: Image.Image) -> None:
+    pen = ImageDraw.Draw(picture)
+    pen.rounded_rectangle((4, 137, 29, 155), 3, "#f2c518")
+    for left, width in (8, 2), (12, 1), (15, 3), (20, 1), (23, 2):
+        pen.rectangle((left, 141, left + width - 1, 151), "#1a1a1a")
 
 
 def _photograph(random: np.random.Generator, defect: str | None) -> Image.Image:

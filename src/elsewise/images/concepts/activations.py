@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 
 from elsewise import progress
@@ -64,6 +65,12 @@ def activations_of(
 ) -> Iterator[_Kept]:
     """What `keep` makes of each chunk's pass. It runs on the workers, so that maps need not travel."""
     return in_chunks(_kept, (classifier, keep), sources, title, n_jobs, recalled=classifier.pipeline.recalled)
+
+
+def in_turns(rows: Ints, classes: Sequence[object] | Ints) -> Ints:
+    """The rows with their classes taking turns, so that the first so many hold a rare class in full."""
+    names = pd.Series([str(classes[row]) for row in rows.tolist()])
+    return np.asarray(rows[np.argsort(names.groupby(names).cumcount().to_numpy(), kind="stable")])
 
 
 def _kept(shared: tuple[Classifier, Callable[[Activations], _Kept]], sources: Sequence[Source]) -> _Kept:

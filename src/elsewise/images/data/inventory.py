@@ -60,9 +60,9 @@ def list_images(
         where = f"{images} holds" if isinstance(images, str | PathLike) else "The list holds"
         raise ElsewiseError(f"{where} no images. Name a folder with one subfolder of images per class.")
     if labels is not None:
-        found = replace(found, labels=_per_image(found, labels, "labels"))
+        found = replace(found, labels=per_image(found, labels, "labels"))
     groups = column_like(found.manifest, GROUP) if groups is None else groups
-    return found if groups is None else replace(found, groups=_per_image(found, groups, "groups"))
+    return found if groups is None else replace(found, groups=per_image(found, groups, "groups"))
 
 
 def own_loader(images: Any) -> Loader | None:
@@ -170,7 +170,8 @@ def _folder_names(entries: Sequence[Any]) -> list[str] | None:
     return [Path(entry).parent.name for entry in entries]
 
 
-def _per_image(found: Inventory, given: PerImage, option: str) -> list[Any]:
+def per_image(found: Inventory, given: PerImage, option: str) -> list[Any]:
+    """The value of an option for each image."""
     if isinstance(given, str):
         if found.manifest is None:
             raise ElsewiseError(

@@ -25,6 +25,7 @@ _SMALLEST_GROUP, _MOST_GROUPS, _SEARCHED_GROUPS = 20, 200, 6
 _RATIO, _LEAST_GAP, _LEAST_GAP_IN_ANSWERS = 1.25, 0.02, 0.1
 _SEARCHED_CASES = 400
 _RESAMPLES = 400
+_MAIN, _AMONG = "The main reason", "One of the reasons"
 _ADVICE = (
     "Find out whether the columns behind this gap are fair grounds, or stand in for the group. A gap alone "
     "neither proves nor rules out unlawful treatment."
@@ -191,7 +192,7 @@ class _Comparison:
         def details(row: int) -> dict[str, str]:
             case = self.answers[row]
             return {
-                "main reason": _main_reason(case) or "none",
+                "reasons": ", ".join(reason.label for reason in case.reasons) or "none",
                 "way out": "; ".join(change.advice or change.statement for change in case.changes) or "none",
             }
 
@@ -206,22 +207,28 @@ class _Comparison:
         """The reason that most sets the group's refusals apart or, if none does, their commonest."""
         if name not in self._drawn:
             return ""
-        own, rest = ([_main_reason(self.answers[row]) for row in rows] for rows in self._sides(name))
+        own, rest = (
+            [role for row in rows for role in _roles(self.answers[row])] for rows in self._sides(name)
+        )
+        sizes = list(map(len, self._sides(name)))
         shares = {
-            reason: (Share(count, len(own)), Share(rest.count(reason), len(rest)))
-            for reason, count in Counter(filter(None, own)).most_common()
+            role: (Share(count, sizes[0]), Share(rest.count(role), sizes[1]))
+            for role, count in Counter(own).most_common()
         }
         if not (shares and rest):
             return ""
-        telling = [reason for reason, pair in shares.items() if _more_often(*pair) * len(shares) <= ALPHA]
+        telling = [role for role, pair in shares.items() if _more_often(*pair) * len(shares) <= ALPHA]
         if not telling:
-            return f" Their commonest reason is {next(iter(shares))}, and no reason sets them apart."
-        reason = max(telling, key=lambda each: shares[each][0].value - shares[each][1].value)
-        return f" The main reason is {reason} for {shares[reason][0]} of them, against {shares[reason][1]}."
+            commonest = next(label for rank, label in shares if rank == _MAIN)
+            return f" Their commonest reason is {commonest}, and no reason sets them apart."
+        role = max(telling, key=lambda each: shares[each][0].value - shares[each][1].value)
+        return f" {role[0]} is {role[1]} for {shares[role][0]} of them, against {shares[role][1]}."
 
 
-def _main_reason(case: Explanation) -> str:
-    return case.reasons[0].label if case.reasons else ""
+def _roles(case: Explanation) -> list[tuple[str, str]]:
+    """A group may stand out by its largest reason, or by one that is seldom the largest."""
+    labels = list(dict.fromkeys(reason.label for reason in case.reasons))
+    return [*((_MAIN, label) for label in labels[:1]), *((_AMONG, label) for label in labels)]
 
 
 def _more_often(own: Share, rest: Share) -> float:

@@ -163,6 +163,17 @@ def test_a_group_with_fewer_ways_out_and_one_that_pays_more():
     assert set(finding.cases) == set(rows.index[rows.debt > 75])
 
 
+def test_a_gap_is_told_through_the_reason_behind_it_even_if_that_is_frozen():
+    rows = applicants(1500)
+    table = explainer(
+        lambda x: 1 / (1 + np.exp((60 - x.debt) / 10 - 2 * (x.cover == "fleet"))),
+        policy=ew.Policy(freeze="cover"),
+    )
+    finding = table.audit(rows, groups=rows.cover == "fleet", target="good").findings[0]
+    assert " is cover for " in finding.text
+    assert finding.text.endswith("against 0%.")
+
+
 def test_where_a_second_model_differs_and_what_it_honours():
     rows = applicants()
     (finding,) = (
@@ -224,3 +235,15 @@ def test_dormant_accounts_are_no_copies_of_each_other():
     paid = {f"paid{at}": np.where(dormant, 0, random.integers(9000, size=2000)) for at in range(18)}
     rows = applicants(2000).assign(debt=50.0, **paid)
     assert explainer(rows=rows).audit(labels=drawn(risk(rows))).findings == []
+
+
+def test_a_balance_that_stands_still_does_not_make_two_people_copies():
+    random, rows = np.random.default_rng(7), applicants(2000)
+    paid = random.integers(9000, size=(2000, 8))
+    paid[:2] = 1650
+    rows = rows.assign(**{f"bill{at}": column for at, column in enumerate(paid.T)})
+    rows.iloc[1] = rows.iloc[0]
+    rows.loc[rows.index[:2], "age"] = [24, 63]
+    labels = drawn(risk(rows))
+    labels[:2] = ["good", "bad"]
+    assert explainer(rows=rows).audit(labels=labels).findings == []

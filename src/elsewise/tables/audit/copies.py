@@ -1,11 +1,13 @@
 """Rows that are copies of one another."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from elsewise.arrays import Ints
+from elsewise.arrays import Floats, Ints
 
 # Two rows are copies only if so many pairs would agree in so much by chance with odds of about e to the minus
 # this. The margin is wide, because columns depend on each other.
@@ -24,7 +26,7 @@ def copy_numbers(table: pd.DataFrame) -> Ints:
     """
     count = len(table)
     codes = np.column_stack([pd.factorize(column, use_na_sentinel=False)[0] for _, column in table.items()])
-    surprise = np.column_stack([-np.log(np.bincount(column)[column] / count) for column in codes.T])
+    surprise = _surprise(table, codes)
     random = np.random.default_rng(0)
     hashes = np.column_stack([random.integers(2**63, size=c.max() + 1, dtype=np.uint64)[c] for c in codes.T])
     whole, total = hashes.sum(axis=1), surprise.sum(axis=1)
@@ -44,3 +46,14 @@ def copy_numbers(table: pd.DataFrame) -> Ints:
         half = hashes[:, random.permutation(table.shape[1])[::2]].sum(axis=1)
         crowded += pd.Series(numbers).groupby(half).transform("nunique").to_numpy() > 1
     return np.where(crowded > 1, count + np.arange(count), numbers)
+
+
+def _surprise(table: pd.DataFrame, codes: Ints) -> Floats:
+    """How rare each cell is, in nats. One that repeats its neighbour, as a balance may, is not rare."""
+    chance = np.column_stack([np.bincount(column)[column] / len(table) for column in codes.T])
+    columns = (column.to_numpy(object, na_value=None) for _, column in table.items())
+    for at, (left, right) in enumerate(pairwise(columns), start=1):
+        repeats, before = left == right, codes[:, at - 1]
+        follows = (np.bincount(before, repeats) / np.bincount(before))[before]
+        chance[:, at] = np.maximum(chance[:, at], follows * repeats)
+    return np.asarray(-np.log(chance))

@@ -21,7 +21,7 @@ bench: .bench/ready
 # NICE and DiCE pin old releases of NumPy and pandas, though they run on the current ones.
 .bench/ready: pyproject.toml
 	$(PYTHON) -m venv .bench
-	.bench/bin/python -m pip install --editable . treecf lime shap raiutils jsonschema tqdm xgboost-cpu
+	.bench/bin/python -m pip install --editable . treecf lime shap raiutils jsonschema tqdm xgboost-cpu pacex cfnow
 	.bench/bin/python -m pip install --no-deps NICEx dice-ml
 	touch $@
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,10 @@ class Case:
         positive = self.model.predict_proba(rows)[:, 1] >= self.threshold
         return self.model.classes_[positive * 1] == self.target
 
+    @property
+    def wanted(self) -> int:
+        return list(self.model.classes_).index(self.target)
+
     def refused(self, count: int) -> pd.DataFrame:
         return self.test[~self.meets(self.test)].head(count)
 
@@ -88,6 +93,38 @@ class Case:
         numbers = self.train.select_dtypes("number")
         moves = (rows[numbers.columns] - others[numbers.columns]).abs() / (numbers.max() - numbers.min())
         return moves.reindex(columns=rows.columns).fillna(changed * 1.0)
+
+
+class Encoded:
+    """Rows as the pipeline's final estimator sees them: scaled numbers, then one-hot groups."""
+
+    def __init__(self, case: Case) -> None:
+        self.case, self.of = case, case.model[0].transform
+        self.scaler, self.encoder = map(case.model[0].named_transformers_.get, ("numbers", "remainder"))
+        self.numbers = list(self.scaler.feature_names_in_)
+        ends = np.cumsum([len(self.numbers), *map(len, getattr(self.encoder, "categories_", []))])
+        self.groups = [np.arange(start, end) for start, end in pairwise(ends)]
+        self.width = int(ends[-1])
+
+    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        return at_one_half(self.case.model[-1].predict_proba(np.asarray(inputs, float)), self.case)
+
+    def back(self, rows: pd.DataFrame, answers: np.ndarray) -> pd.DataFrame:
+        """The rows with the answers written in. Some tools work in single precision."""
+        numbers, count = self.numbers, len(self.numbers)
+        moved = np.abs(answers - self.of(rows))[:, :count] > 1e-7
+        rows = rows.copy()
+        rows[numbers] = np.where(moved, self.scaler.inverse_transform(answers[:, :count]), rows[numbers])
+        if self.groups:
+            rows[list(self.encoder.feature_names_in_)] = self.encoder.inverse_transform(answers[:, count:])
+        return rows
+
+
+def at_one_half(probabilities: np.ndarray, case: Case) -> np.ndarray:
+    """With the case's cut-off moved to one half, for tools that know no other."""
+    cutoff = case.threshold or 0.5
+    odds = probabilities * [cutoff, 1 - cutoff]
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def remoteness(train: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:

@@ -8,14 +8,14 @@ import contextlib
 import io
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import dice_ml
 import numpy as np
 import pandas as pd
 import treecf
-from cases import Case
+from cases import Case, Encoded, at_one_half
 from nice import NICE
+from pace import PACE, FeatureInfo
 from raiutils.exceptions import UserConfigValidationException
 
 import elsewise as ew
@@ -32,23 +32,55 @@ class AtOneHalf:
         return np.arange(2)
 
     def predict_proba(self, rows: pd.DataFrame) -> np.ndarray:
-        cutoff = self.case.threshold or 0.5
-        odds = self.case.model.predict_proba(rows) * [cutoff, 1 - cutoff]
-        return odds / odds.sum(axis=1, keepdims=True)
+        return at_one_half(self.case.model.predict_proba(rows), self.case)
 
     def predict(self, rows: pd.DataFrame) -> np.ndarray:
         return self.predict_proba(rows).argmax(axis=1)
 
 
-def wanted(case: Case) -> int:
-    return list(case.model.classes_).index(case.target)
-
-
-def elsewise(case: Case, frozen: list[str], *, hidden: bool = False):
+def elsewise(case: Case, frozen: list[str], *, hidden: bool = False, **options):
     """With `hidden`, it gets only a function, and cannot see that the model is a pipeline."""
-    model = case.model.predict_proba if hidden else case.model
-    table = ew.TableExplainer(model, case.train, policy=ew.Policy(freeze=frozen), classes=case.model.classes_)
-    return lambda rows: table.explain(rows, case.target, threshold=case.threshold).counterfactuals
+    model, policy = case.model.predict_proba if hidden else case.model, ew.Policy(freeze=frozen)
+    table = ew.TableExplainer(
+        model, case.train, policy=policy, classes=case.model.classes_, threshold=case.threshold
+    )
+    return lambda rows: table.explain(rows, case.target, **options).counterfactuals
+
+
+def pace(case: Case, frozen: list[str]):
+    """On the encoded rows, as its documentation has it, which spares it the pipeline's first step."""
+    encoded = Encoded(case)
+    layout = FeatureInfo(encoded.groups, np.arange(len(encoded.numbers)))
+    tool = PACE(X_train=encoded.of(case.train), predict_proba=encoded.probabilities, feature_info=layout)
+    fixed = [encoded.numbers.index(name) for name in frozen]
+
+    def one(row: np.ndarray) -> np.ndarray:
+        answer = tool.explain(row, case.wanted, immutable=fixed)[0]
+        return row if answer is None else answer
+
+    return lambda rows: encoded.back(rows, np.array([one(row) for row in encoded.of(rows)], float))
+
+
+def cfnow(case: Case, frozen: list[str]):
+    """Its greedy strategy, which is the faster of its two, on the encoded rows."""
+    if frozen:
+        return None
+    # Importing it tries to download a dictionary, which only its text half needs.
+    from cfnow import find_tabular
+
+    encoded = Encoded(case)
+    kinds = {f"number{place}": "num" for place in range(len(encoded.numbers))}
+    kinds |= {f"group{group[0]}_{place}": "cat" for group in encoded.groups for place in group}
+    options = {"feat_types": kinds, "has_ohe": bool(encoded.groups), "cf_strategy": "greedy"}
+
+    def one(row: np.ndarray) -> np.ndarray:
+        try:
+            found = find_tabular(pd.Series(row, list(kinds)), encoded.probabilities, **options)
+        except ValueError:
+            return row
+        return found.cfs[0] if found.total_cf else row
+
+    return lambda rows: encoded.back(rows, np.array([one(row) for row in encoded.of(rows)], float))
 
 
 def nice(case: Case, frozen: list[str], optimization: str):
@@ -75,7 +107,7 @@ def dice(case: Case, frozen: list[str], method: str):
     tool = dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method=method)
     options = {
         "total_CFs": 1,
-        "desired_class": wanted(case),
+        "desired_class": case.wanted,
         "features_to_vary": [c for c in case.train if c not in frozen],
     }
 
@@ -100,26 +132,17 @@ class Trees:
     """treecf on the bare classifier, with the benchmark's own cost as its objective."""
 
     def __init__(self, case: Case, frozen: list[str], *, whole: bool = False) -> None:
-        self.case, self.columns = case, case.model[0]
-        self.scaler, self.encoder = (
-            self.columns.named_transformers_.get(name) for name in ("numbers", "remainder")
-        )
-        numbers, groups = list(self.scaler.feature_names_in_), getattr(self.encoder, "categories_", [])
-        ends = np.cumsum([len(numbers), *map(len, groups)])
-        names = [f"f{place}" for place in range(ends[-1])]
+        self.encoded = encoded = Encoded(case)
+        scaler, numbers = encoded.scaler, encoded.numbers
+        names = [f"f{place}" for place in range(encoded.width)]
         limits = [treecf.Freeze(names[numbers.index(name)]) for name in frozen]
-        low, high = (
-            end * self.scaler.scale_ + self.scaler.min_
-            for end in (self.scaler.data_min_, self.scaler.data_max_)
-        )
+        low, high = (end * scaler.scale_ + scaler.min_ for end in (scaler.data_min_, scaler.data_max_))
         limits += map(treecf.Range, names, low, high)
-        limits += [treecf.OneHot(tuple(names[start:end])) for start, end in pairwise(ends)]
+        limits += [treecf.OneHot(tuple(names[place] for place in group)) for group in encoded.groups]
         # Changing a category moves two one-hot columns, and should cost 1 in all.
         scales = np.append(high - low, np.full(len(names) - len(numbers), 2.0))
         steps = (
-            {names[place]: treecf.Grid(step) for place, step in enumerate(self.scaler.scale_)}
-            if whole
-            else None
+            {names[place]: treecf.Grid(step) for place, step in enumerate(scaler.scale_)} if whole else None
         )
         self.tool = treecf.Explainer(
             case.model[-1], constraints=limits, normalizers=scales, value_policy=steps
@@ -127,25 +150,15 @@ class Trees:
         cutoff = case.threshold or 0.5
         # A forest's raw output is its probability already.
         target = treecf.Target.raw if hasattr(case.model[-1], "estimators_") else treecf.Target.probability
-        self.target = target((cutoff + 1e-9, 1) if wanted(case) else (0, cutoff - 1e-9))
+        self.target = target((cutoff + 1e-9, 1) if case.wanted else (0, cutoff - 1e-9))
 
     def __call__(self, rows: pd.DataFrame) -> pd.DataFrame:
-        inputs = self.columns.transform(rows)
+        inputs = self.encoded.of(rows)
         records = self.tool.explain_batch(inputs, self.target, sparsity_weight=0.05).records
         answers = np.array(
             [row if r.x_cf is None else r.x_cf for row, r in zip(inputs, records, strict=True)]
         )
-        numbers = list(self.scaler.feature_names_in_)
-        moved = answers[:, : len(numbers)] != inputs[:, : len(numbers)]
-        rows = rows.copy()
-        rows[numbers] = np.where(
-            moved, self.scaler.inverse_transform(answers[:, : len(numbers)]), rows[numbers]
-        )
-        if self.case.categories:
-            rows[list(self.encoder.feature_names_in_)] = self.encoder.inverse_transform(
-                answers[:, len(numbers) :]
-            )
-        return rows
+        return self.encoded.back(rows, answers)
 
 
 def trees(case: Case, frozen: list[str]):
@@ -155,6 +168,9 @@ def trees(case: Case, frozen: list[str]):
 TOOLS = {
     "elsewise": elsewise,
     "elsewise, function": partial(elsewise, hidden=True),
+    "elsewise, cost": partial(elsewise, objective="cost", why=False),
+    "PACE": pace,
+    "cfnow": cfnow,
     "NICE sparsity": partial(nice, optimization="sparsity"),
     "NICE proximity": partial(nice, optimization="proximity"),
     "DiCE random": partial(dice, method="random"),

@@ -1,4 +1,4 @@
-"""elsewise beside DiCE, NICE and treecf: the same models, rows and single thread, in one run.
+"""elsewise beside PACE, cfnow, NICE, DiCE and treecf: the same models, rows and single thread, in one run.
 
 elsewise explains up to 1,000 rows at once. The others take one row at a time, or spread them over threads,
 so their time for a row is taken from fewer. Every ratio of quality is over the rows that both tools answer.
@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 
 CASES = {name: (name, []) for name in ("adult", "german_credit", "heloc", "vehicle_fraud")}
 CASES["adult, frozen"] = "adult", TABLES["adult"][1]
-OURS = ("elsewise", "elsewise, function")
+OURS = ("elsewise", "elsewise, function", "elsewise, cost")
 BATCH, LONE_ROWS, SECONDS = 1000, 8, 5
 
 
@@ -116,16 +116,17 @@ def run(
     return figures | {"valid %": 100 * valid.mean(), **quality.mean()}, quality
 
 
-def compare(case: Case, frozen: list[str], count: int) -> pd.DataFrame:
+def compare(case: Case, frozen: list[str], count: int, tools: list[str]) -> pd.DataFrame:
     rows = replace(case, test=pd.concat([case.test, case.train])).refused(BATCH)
-    runs = {name: found for name in TOOLS if (found := run(name, case, frozen, rows, count))}
-    ours, our_quality = runs["elsewise"]
+    runs = {name: found for name in [*OURS, *tools] if (found := run(name, case, frozen, rows, count))}
     for figures, quality in runs.values():
-        both = quality.index.intersection(our_quality.index)
-        figures["speed-up"] = figures["ms/row"] / ours["ms/row"]
-        figures["speed-up, one row"] = figures["ms, one row"] / ours["ms, one row"]
-        for name in "cost", "changes":
-            figures[f"our {name} / its"] = our_quality[name][both].mean() / quality[name][both].mean()
+        for ours in OURS:
+            our_figures, our_quality = runs[ours]
+            both = quality.index.intersection(our_quality.index)
+            figures[f"{ours}: speed-up"] = figures["ms/row"] / our_figures["ms/row"]
+            figures[f"{ours}: speed-up, one row"] = figures["ms, one row"] / our_figures["ms, one row"]
+            for name in ("cost", "changes") if ours != "elsewise, function" else ():
+                figures[f"{ours}: {name} / its"] = our_quality[name][both].mean() / quality[name][both].mean()
     return pd.DataFrame({name: figures for name, (figures, _) in runs.items()}).T
 
 
@@ -135,18 +136,20 @@ def summarised(figures: pd.DataFrame) -> pd.DataFrame:
     plain = ["valid %", "outside model %", "calls/row", "model rows"]
     summary = by_tool.agg(lambda values: np.exp(np.log(values).mean()))
     summary[plain] = by_tool[plain].mean()
-    summary["worst cost ratio"] = by_tool["our cost / its"].max()
-    black_box = figures.drop([*OURS, "treecf"], level="tool")[["speed-up", "speed-up, one row"]]
+    summary["worst cost ratio"] = by_tool["elsewise, cost: cost / its"].max()
+    black_box = figures.drop([*OURS, "treecf"], level="tool", errors="ignore").filter(like="speed-up")
     fastest = np.exp(np.log(black_box.groupby(level=["table", "model"]).min()).mean())
     return pd.concat([summary, fastest.to_frame("fastest black box").T]).T
 
 
 def plot(figures: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(7, 4.5), layout="constrained")
-    labels = {"xlabel": "milliseconds a row", "ylabel": "cost, as a multiple of elsewise's"}
+    labels = {"xlabel": "milliseconds a row", "ylabel": "cost, as a multiple of elsewise's cheapest"}
     axes = figure.subplots(subplot_kw={"xscale": "log", "yscale": "log", **labels})
-    for (tool, points), marker in zip(figures.groupby(level="tool", sort=False), "o.s^vDP", strict=False):
-        axes.scatter(points["ms/row"], 1 / points["our cost / its"], label=tool, marker=marker, alpha=0.8)
+    for (tool, points), marker in zip(figures.groupby(level="tool", sort=False), "o.*Xhs^vDP", strict=False):
+        axes.scatter(
+            points["ms/row"], 1 / points["elsewise, cost: cost / its"], label=tool, marker=marker, alpha=0.8
+        )
     figure.legend(loc="outside right upper", frameon=False)
     return figure
 
@@ -157,6 +160,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20, help="rows for each peer")
     parser.add_argument("--cases", nargs="+", default=list(CASES))
     parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--peers", nargs="+", default=[name for name in TOOLS if name not in OURS])
     parser.add_argument("--out", type=Path, default=Path("bench-results"))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -165,7 +169,9 @@ def main() -> None:
     options.out.mkdir(exist_ok=True)
     parts = {}
     for name, model in product(options.cases, options.models):
-        parts[name, model] = compare(load(options.data, CASES[name][0], model), CASES[name][1], options.rows)
+        parts[name, model] = compare(
+            load(options.data, CASES[name][0], model), CASES[name][1], options.rows, options.peers
+        )
         figures = pd.concat(parts, names=["table", "model", "tool"])
         figures.to_csv(options.out / "side_by_side.csv")
         print(f"{name}, {model}: done", flush=True)

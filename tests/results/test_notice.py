@@ -33,8 +33,8 @@ def test_a_notice_has_reasons_and_advice_and_no_score():
     assert re.fullmatch(r"  2\. savings is €1,234\.50 instead of €\d,\d\d0 \[R4]", lines[3])
     assert lines[4:] == [
         "The outcome would be different if, together,",
-        "  - savings were €3,000 or more instead of €1,234.50",
         "  - your time in work were 3 years or more instead of 1 year",
+        "  - savings were €3,000 or more instead of €1,234.50",
     ]
 
 

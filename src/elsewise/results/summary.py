@@ -15,8 +15,7 @@ from elsewise.results.explanation import Change, Explanation, Reason, is_amount
 from elsewise.results.image_explanation import Hiding
 from elsewise.results.jsonable import as_python, jsonable
 from elsewise.results.shares import Share, percent
-from elsewise.results.units import singular, with_unit
-from elsewise.results.wording import Wording
+from elsewise.results.wording import Style
 
 MOST_GROUPS = 200
 
@@ -152,14 +151,8 @@ def _change(changes: list[Change], answered: int) -> Recurring:
         return Recurring(first.feature, first.label, share, f"to {'missing' if new is None else new}", None)
     rising = 2 * (moves > 0).sum() >= len(moves)
     size = float(np.median(moves[(moves > 0) == rising]))
-    digits = Wording().score(abs(size)) if size % 1 else f"{abs(size):,.0f}"
-    return Recurring(
-        first.feature,
-        first.label,
-        share,
-        f"{'up' if rising else 'down'} by {singular(with_unit(first.unit, digits))}",
-        size,
-    )
+    length = Style("", unit=first.unit).say(float(f"{abs(size):.3g}") if size % 1 else abs(size))
+    return Recurring(first.feature, first.label, share, f"{'up' if rising else 'down'} by {length}", size)
 
 
 def say_statuses(statuses: Mapping[str, int]) -> str:

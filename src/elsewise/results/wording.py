@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from decimal import Decimal
+from functools import cached_property
 from math import floor, isfinite, log10
 from numbers import Real
 from typing import Any, Self
@@ -17,6 +18,7 @@ from elsewise.results.units import is_money, singular, with_unit
 _SLOT = re.compile(r"\{(\w+)\}")
 # Nobody reads more digits than these, or counts the zeros of numbers beyond these sizes.
 _MOST_DIGITS, _SMALLEST_PLAIN, _LARGEST_PLAIN = 12, 1e-9, 1e15
+_REMEMBERED = 1_000
 
 
 def fill(template: str, **values: object) -> str:
@@ -190,6 +192,21 @@ class Style:
     codes: tuple[float, ...] = ()
 
     def say(self, value: Any, *, extra: int = 0, quoted: bool = False) -> str:
+        if type(value) not in (int, float, str):
+            return self._say(value, extra, quoted)
+        # A queue says the same few values again and again.
+        said, key = self._said, (value, type(value), extra, quoted)
+        if (text := said.get(key)) is None:
+            if len(said) >= _REMEMBERED:
+                said.clear()
+            text = said[key] = self._say(value, extra, quoted)
+        return text
+
+    @cached_property
+    def _said(self) -> dict[Any, str]:
+        return {}
+
+    def _say(self, value: Any, extra: int, quoted: bool) -> str:
         if value is None:
             return self.wording.missing
         text = self._plain(value, extra)

@@ -18,6 +18,8 @@ from elsewise.search.problem import Budget, Moves, Problem
 
 # A first answer is rough. A row that finds one late still gets this many generations to improve it.
 _REFINING = 2
+# A row has settled when its answer has gained less than this share for a third of the generations.
+_SETTLED = 0.02
 # A miss is never made minimal, so a large one could be a guide, which is somebody's record, nearly whole.
 _MISS_CHANGES = 3
 # Among misses, cost counts this little: only enough to leave out changes that do nothing.
@@ -65,14 +67,17 @@ class SearchResult:
         return lost
 
 
-def search(problem: Problem, budget: Budget, exact: Bools | None = None) -> SearchResult:
+def search(
+    problem: Problem, budget: Budget, exact: Bools | None = None, *, settles: bool = False
+) -> SearchResult:
     """For each row, the cheapest valid candidate that the budget allows finding, made minimal.
 
-    A change of an `exact` feature is bisected until no shorter one is left to try.
+    A change of an `exact` feature is bisected until no shorter one is left to try. Where answers are
+    round, a row soon `settles`, and is then bred no further.
     """
     population, moves = Population(problem), problem.space.moves()
     if len(moves.feature):
-        _evolve(population, _screened(problem, moves, budget), budget)
+        _evolve(population, _screened(problem, moves, budget), budget, settles)
     if exact is not None and exact.any():
         bisect(population, exact)
     proven = exhaust(population, budget.exhaust) if budget.exhaust else np.zeros(len(population.rows), bool)
@@ -100,17 +105,18 @@ def _screened(problem: Problem, moves: Moves, budget: Budget) -> Moves:
     return replace(moves, value=np.where(kept[:, moves.feature], moves.value, np.nan))
 
 
-def _evolve(population: Population, moves: Moves, budget: Budget) -> None:
-    problem = population.problem
+def _evolve(population: Population, moves: Moves, budget: Budget, settles: bool) -> None:
+    problem, count = population.problem, len(population.rows)
     population.admit(problem.space.repair(_first(population, moves, budget)))
-    answered_for = np.zeros(len(population.rows), int)
+    answered_for, stale, bound = np.zeros(count, int), np.zeros(count, int), np.full(count, np.inf)
+    most_stale = max(budget.generations // 3, 1) if settles else np.inf
     for generation in range(1, budget.generations + budget.patience + 1):
-        best = population.best()
-        rows = np.flatnonzero((generation <= budget.generations) | (answered_for < _REFINING))
-        if not len(rows):
+        before, bound = bound, population.members.loss[population.best()]
+        stale = (stale + 1) * (np.isfinite(bound) & (bound >= before * (1 - _SETTLED)))
+        due = (generation <= budget.generations) | (answered_for < _REFINING)
+        if not len(rows := np.flatnonzero(due & (stale < most_stale))):
             return
-        answered_for += population.is_bred(best)
-        bound = population.members.loss[best]
+        answered_for += np.isfinite(bound)
         children = _offspring(population, moves, budget, generation, rows)
         population.admit(problem.space.repair(children), bound)
 

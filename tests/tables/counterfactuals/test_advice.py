@@ -148,3 +148,11 @@ def test_an_answer_without_room_is_given_and_marked():
     assert (case.changes[0].new, case.answers[0].fragile) == (71_000, True)
     assert "fragile" in str(case)
     assert "71,000" not in case.notice()
+
+
+def test_a_step_in_a_smooth_model_is_stated_exactly():
+    def model(rows):
+        return expit(4.0 * (rows["income"] >= 64_321) - (rows["debt"] - 25) / 25 - 2)
+
+    case = advice(model, loans()[["income", "debt"]].round(), {"income": 60_000.0, "debt": 20.0})[0]
+    assert [change.advice for change in case.changes] == ["income were 64,321 or more INSTEAD OF 60,000"]

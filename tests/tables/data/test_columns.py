@@ -349,3 +349,12 @@ def test_a_wide_table_gets_a_close_look_only_at_the_columns_that_matter():
 def test_sparse_columns_are_refused_with_the_fix(data):
     with pytest.raises(ew.ElsewiseError, match="to_dense"):
         ew.TableExplainer(len, pd.get_dummies(data, sparse=True))
+
+
+def test_a_column_that_spans_orders_of_magnitude_moves_in_local_steps():
+    data = pd.DataFrame({"dose": 10 ** np.random.default_rng(0).uniform(-6, 6, 2000)})
+    table = ew.TableExplainer(lambda rows: np.log10(rows["dose"]), data)
+    for objective in "robust", "cost":
+        change = table.explain({"dose": 2.3456789e-6}, (-4, None), objective=objective)[0].changes[0]
+        assert 1e-4 <= change.new < 1e-3
+        assert change.statement.startswith("dose is 0.000002346 INSTEAD OF 0.000")

@@ -114,10 +114,11 @@ class Menu:
         cells = Cells(np.arange(len(old)), _each(move.gene, old), np.full(len(old), move.value))
         if not len(old) or self._robustness.is_rule:
             return bool(len(old)) and (move.gene, move.kind) in self._asked
-        helps = self._robustness.gains(cells, old) > 0
+        lifts = self._robustness.lifts(cells, old)
+        helps = lifts[0] > 0
         # A category is a matter of choice, and helps only those who have a worse one.
         enough = helps.any() if move.kind == "set" else helps.mean() >= _SENSIBLE
-        return bool(enough and self._robustness.doubt(cells, old)[helps].mean() <= _MOST_DOUBT)
+        return bool(enough and self._robustness.doubt(cells, old, lifts)[helps].mean() <= _MOST_DOUBT)
 
     def _nearest(self, move: Move) -> Move | None:
         """The least move on the menu that goes as far or, failing one, the furthest."""

@@ -152,12 +152,10 @@ class Fitness:
         credible = self.goal.bare.slack(self.space.side[candidates.owner], evaluations.outputs)
         if demand.by_trend and not demand.robustness.is_rule:
             cells = candidates.cells
-            gains = demand.robustness.gains(
-                cells, self.space.own[candidates.owner[cells.candidate], cells.feature]
-            )
-            credible = np.minimum(
-                credible, (credible + self._own_trend[candidates.owner] + candidates.total(gains)) / 2
-            )
+            owner, trend = candidates.owner[cells.candidate], demand.robustness.trend
+            gains = trend.at(cells.feature, cells.value) - self._own_parts[owner, cells.feature]
+            expected = trend.mean + self._own_parts.sum(axis=1)[candidates.owner] + candidates.total(gains)
+            credible = np.minimum(credible, (credible + expected) / 2)
         spare = credible - demand.room[candidates.owner]
         valid = evaluations.valid & (spare >= 0)
         if demand.looks_ahead and valid.any():
@@ -165,10 +163,14 @@ class Fitness:
         return replace(evaluations, valid=valid, slack=np.minimum(evaluations.slack, spare))
 
     @cached_property
-    def _own_trend(self) -> Floats:
+    def _own_parts(self) -> Floats:
         assert self.demand
-        trend = self.demand.robustness.trend
-        return np.asarray(trend.mean + trend.parts(self.space.own).sum(axis=1))
+        return self.demand.robustness.trend.parts(self.space.own)
+
+    @cached_property
+    def _own_excess(self) -> Floats:
+        """Filled in for the rows that need it."""
+        return np.full(len(self.rows), np.nan)
 
     def _hold_further(self, candidates: Candidates) -> Bools:
         headroom = self.headroom(candidates.owner, candidates.cells)
@@ -190,8 +192,11 @@ class Fitness:
         )
         jumps = candidates.total(1.0 * ~space.constraints.ordered[candidates.cells.feature])
         if len(chosen := np.flatnonzero(valid & (jumps > 0))):
-            owners, owner = np.unique(candidates.owner[chosen], return_inverse=True)
-            added = excess(space.applied(candidates[chosen])) - excess(space.own[owners])[owner]
+            owner, own = candidates.owner[chosen], self._own_excess
+            unknown = np.unique(owner[np.isnan(own[owner])])
+            both = excess(np.vstack([space.own[unknown], space.applied(candidates[chosen])]))
+            own[unknown] = both[: len(unknown)]
+            added = both[len(unknown) :] - own[owner]
             implausibility[chosen] = (
                 _IMPLAUSIBILITY_PENALTIES * space.constraints.policy.change_penalty * np.clip(added, 0, 1)
             )

@@ -30,6 +30,8 @@ _TAIL, _TAIL_EFFORT = 0.1, 1.0
 _FEWER = 5
 # The charge for a change whose gain does not show among real rows: more than a change of category.
 _DOUBT = 2.0
+# The charge for changing a feature that is not what holds the row back.
+_ASIDE = 0.5
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,9 @@ class _Effort(Distance):
     def parts(self, candidates: Candidates) -> tuple[Floats, Floats]:
         jumps, slides = super().parts(candidates)
         space, cells = self.space, candidates.cells
-        old, weight = (
-            space.own[candidates.owner[cells.candidate], cells.feature],
-            space.constraints.weight[cells.feature],
-        )
-        rank, start = (space.proposals.rank(cells.feature, value) for value in (cells.value, old))
+        owner, weight = candidates.owner[cells.candidate], space.constraints.weight[cells.feature]
+        old, start = space.own[owner, cells.feature], self._own_ranks[owner, cells.feature]
+        rank = space.proposals.rank(cells.feature, cells.value)
         outward = np.maximum(
             np.abs(rank - 0.5) - np.maximum(0.5 - _TAIL, (start - 0.5) * np.sign(rank - 0.5)), 0
         )
@@ -104,8 +104,14 @@ class _Effort(Distance):
         sliding = np.isfinite(cells.value + old) & space.constraints.ordered[cells.feature]
         penalty = _FEWER * space.constraints.policy.change_penalty * candidates.sizes
         if space.robustness:
-            penalty = penalty + _DOUBT * candidates.total(space.robustness.doubt(cells, old))
+            doubt = space.robustness.doubt(cells, old, space.lifts(owner, cells))
+            aside = weight * (1 - space.handicaps[owner, cells.feature])
+            penalty += candidates.total(_DOUBT * doubt + _ASIDE * aside)
         return jumps + penalty, slides * (1 - _RANK) + _RANK * candidates.total(passed * sliding * weight)
+
+    @cached_property
+    def _own_ranks(self) -> Floats:
+        return self.space.proposals.rank(np.indices(self.space.own.shape)[1], self.space.own)
 
 
 @dataclass(frozen=True)

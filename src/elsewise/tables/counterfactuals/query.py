@@ -21,7 +21,7 @@ from elsewise.tables.provenance import fingerprints, library_versions
 
 MOST_ANSWERS = 20
 # A chunk's candidates should stay near the processor's cache, and far from the end of memory.
-_CHUNK_ROWS, _CHUNK_GENES = 256, 6_000_000
+_CHUNK_ROWS, _CHUNK_GENES = 512, 6_000_000
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What advice needs if it is to survive a retraining: the trend's backing, room, and round numbers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +8,10 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.numeric import rounded_to
 from elsewise.outcome import Goal
 from elsewise.search.candidates import Cells
-from elsewise.tables.data.features import Category, Number
+from elsewise.tables.data.features import Number
 from elsewise.tables.data.scales import round_steps
 from elsewise.tables.fitted import FittedTable
-from elsewise.tables.models.trend import Trend, marginal_trend, rank_lines, with_steps
+from elsewise.tables.models.trend import Curves, Trend, marginal_trend, rank_lines, with_steps
 
 # A retraining moves a score more where the model is rough, and where few rows stand behind each feature.
 # With this much room for the two, about nine answers in ten survive one. A mean of votes moves less than
@@ -31,9 +30,10 @@ class Robustness:
     """For the rows on one side of a goal. Scores are on the scale of the goal's slack."""
 
     trend: Trend
-    marginal: Trend
-    overall: Trend
-    """The same as a straight line over each feature's ranks."""
+    curves: Curves
+    """The trend; how the score goes with each feature among real rows; and that as a line over its ranks."""
+    means: Floats
+    """Of each feature's part of the trend."""
     room: float
     is_rule: bool
     exact: Bools
@@ -41,9 +41,12 @@ class Robustness:
     steps: Floats
     """2 x features: the finest and the coarsest round step, or 0 where values are not rounded."""
 
-    def rounded(self, feature: Ints, value: Floats, low: Floats, high: Floats) -> Floats:
-        """Two digits, as people say amounts, within each feature's own ends."""
-        chosen = np.flatnonzero((self.steps[0, feature] > 0) & np.isfinite(value))
+    def rounded(
+        self, feature: Ints, value: Floats, low: Floats, high: Floats, *, always: bool = False
+    ) -> Floats:
+        """Two digits, as people say amounts, within each feature's ends. An exact one only if `always`."""
+        due = (self.steps[0] > 0) & (always | ~self.exact)
+        chosen = np.flatnonzero(due[feature] & np.isfinite(value))
         feature, value = feature[chosen], value.copy()
         inside = np.clip(value[chosen], low[feature], high[feature])
         step = self.step_at(feature, inside)
@@ -55,27 +58,27 @@ class Robustness:
         with np.errstate(divide="ignore"):
             return np.asarray(np.clip(10 ** (np.floor(np.log10(np.abs(value))) - 1), *self.steps[:, feature]))
 
-    def gains(self, cells: Cells, old: Floats, trend: Trend | None = None) -> Floats:
-        trend = trend or self.trend
-        return trend.at(cells.feature, cells.value) - trend.at(cells.feature, old)
+    def lifts(self, cells: Cells, old: Floats) -> Floats:
+        """Curves x changes: how far each change rises on each curve."""
+        return self.curves.at(cells.feature, cells.value) - self.curves.at(cells.feature, old)
 
-    def sensible(self, cells: Cells, old: Floats) -> Bools:
+    def sensible(self, cells: Cells, old: Floats, lifts: Floats) -> Bools:
         """Whether each change helps in the trend, and is more than the rounding of the old value."""
         with np.errstate(invalid="ignore"):
             tiny = np.abs(cells.value - old) < self.step_at(cells.feature, old) / 2
-        return np.asarray(self.is_rule | ((self.gains(cells, old) > 0) & ~tiny))
+        return np.asarray(self.is_rule | ((lifts[0] > 0) & (~tiny | self.exact[cells.feature])))
 
-    def doubt(self, cells: Cells, old: Floats) -> Floats:
+    def doubt(self, cells: Cells, old: Floats, lifts: Floats) -> Floats:
         """From 0 to 1: how little of a change's gain shows among real rows, where the other features vary.
 
         A model often gives one of two related columns the wrong sign, to correct for the other.
         """
         if self.is_rule:
             return np.zeros(len(old))
-        seen = self.gains(cells, old, self.marginal)
+        gain, nearby, overall = lifts
         slides = np.isfinite(old + cells.value) & self.trend.basis.ordered[cells.feature]
-        seen = np.where(slides, np.minimum(seen, self.gains(cells, old, self.overall)), seen)
-        return np.asarray(1 - np.clip(seen / np.maximum(_SEEN * self.gains(cells, old), 1e-12), 0, 1))
+        seen = np.where(slides & ~self.exact[cells.feature], np.minimum(nearby, overall), nearby)
+        return np.asarray(1 - np.clip(seen / np.maximum(_SEEN * gain, 1e-12), 0, 1))
 
 
 def robustness(fitted: FittedTable, goal: Goal, side: int) -> Robustness:
@@ -83,27 +86,26 @@ def robustness(fitted: FittedTable, goal: Goal, side: int) -> Robustness:
     trend, stepped = with_steps(fitted.trends(sample, [slack])[0], sample, slack)
     is_rule = _is_rule(sample, slack)
     exact = is_rule | (stepped & (trend.explained > _RULE_FIT))
-    features = fitted.schema.searched
     return Robustness(
         trend=trend,
-        marginal=marginal_trend(trend.basis, sample, slack),
-        overall=rank_lines(sample, slack),
+        curves=Curves.of(trend, marginal_trend(trend.basis, sample, slack), rank_lines(sample, slack)),
+        means=trend.parts(sample).mean(axis=0),
         room=_room(fitted, goal, slack, trend.roughness, is_rule or bool(exact.any())),
         is_rule=is_rule,
         exact=exact,
-        steps=round_steps_of(features, exact, fitted),
+        steps=_round_steps(fitted),
     )
 
 
-def round_steps_of(features: Sequence[Number | Category], exact: Bools, fitted: FittedTable) -> Floats:
+def _round_steps(fitted: FittedTable) -> Floats:
     return np.array(
         [
             round_steps(feature.quantiles, feature.scale, feature.step, graded=bool(feature.coarsest))
             if isinstance(feature, Number)
             and feature.kind == "number"
-            and not (is_exact or feature.discrete or str(feature.name) in fitted.policy.steps)
+            and not (feature.discrete or str(feature.name) in fitted.policy.steps)
             else (0, 0)
-            for feature, is_exact in zip(features, exact, strict=True)
+            for feature in fitted.schema.searched
         ],
         float,
     ).T

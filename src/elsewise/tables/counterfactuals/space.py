@@ -81,10 +81,27 @@ class TableSpace:
         cells = Cells(cells.candidate, cells.feature, self.allowed(owner, cells.feature, values))
         kept = ~np.isnan(cells.value)
         if self.robustness:
-            kept &= self.robustness.sensible(cells, self.own[owner, cells.feature])
+            kept &= self.robustness.sensible(cells, self.own[owner, cells.feature], self.lifts(owner, cells))
         candidates = Candidates.from_cells(candidates.owner, cells[kept], self.own.shape[1])
         candidates = self.mended(self._with_links(candidates))
         return candidates.without(self._barred(candidates))
+
+    def lifts(self, owner: Ints, cells: Cells) -> Floats:
+        """Like the robustness's own, with each cell's row for its old value."""
+        assert self.robustness
+        return self.robustness.curves.at(cells.feature, cells.value) - self._levels[:, owner, cells.feature]
+
+    @cached_property
+    def handicaps(self) -> Floats:
+        """Rows x features: how far each is below its mean in the trend, where the worst movable one is 1."""
+        assert self.robustness
+        below = np.maximum(self.robustness.means - self._levels[0], 0) * self.constraints.movable
+        return np.asarray(below / np.maximum(below.max(axis=1, keepdims=True), np.finfo(float).tiny))
+
+    @cached_property
+    def _levels(self) -> Floats:
+        assert self.robustness
+        return self.robustness.curves.at(np.indices(self.own.shape)[1], self.own)
 
     def rounded(self, feature: Ints, value: Floats) -> Floats:
         """The nearest value that an answer could have."""

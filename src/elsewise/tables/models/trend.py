@@ -5,7 +5,7 @@ It needs no further call of the model. What it leaves unexplained is the model's
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,9 @@ _BEND, _SHRINK = 60, 12
 # A jump is a step of the model's own if it is this many times the roughness. It is measured over this
 # share of the rows on either side, and kept if the steps together halve what was unexplained.
 _CLEAR_JUMP, _WINDOW, _STEP_ROUNDS = 2.5, 0.01, 4
-_RANK_KNOTS = 33
+# Half of it must remain over this many times those rows. Otherwise it is the edge of a spike.
+_LASTING = 5
+_RANK_KNOTS, _CLEAR_CORRELATION = 33, 0.15
 # With fewer rows for each feature, the fit would credit features that the model ignores.
 _ROWS_PER_FEATURE, _FEWEST_FEATURES = 10, 10
 # A single knot where no value lies, which makes a feature's part a constant.
@@ -55,11 +57,11 @@ class Basis:
         """The two coefficients that each value lies between, and how far it is toward the second."""
         first, last = self._starts[feature], self._starts[feature + 1] - 1
         finite = np.where(np.isfinite(value), value, 0)
-        left = np.clip(np.searchsorted(self._keys, key(feature, finite), "right") - 1, first, last)
+        left = np.maximum(np.searchsorted(self._keys, key(feature, finite), "right") - 1, first)
         right = np.minimum(left + 1, last)
         low, high = self._keys.imag[left], self._keys.imag[right]
         placed = np.isfinite(value) & (self.ordered[feature] | (low == value))
-        share = np.divide(np.clip(finite, low, high) - low, high - low, np.zeros(low.shape), where=high > low)
+        share = np.divide(np.maximum(finite, low) - low, high - low, np.zeros(low.shape), where=high > low)
         apart = len(self._keys) + 2 * feature + np.isinf(value)
         return np.where(placed, left, apart), np.where(placed, right, apart), share * placed
 
@@ -101,6 +103,34 @@ class Trend:
 
     def parts(self, positions: Floats) -> Floats:
         return self.at(np.broadcast_to(np.arange(positions.shape[1]), positions.shape), positions)
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Several trends on shared knots, so that one look-up serves them all."""
+
+    basis: Basis
+    coefficients: Floats
+    """Trends x coefficients."""
+
+    @classmethod
+    def of(cls, *trends: Trend) -> "Curves":
+        """Categories have the first one's levels."""
+        first = trends[0].basis
+        knots = tuple(
+            reduce(np.union1d, (trend.basis.knots[gene] for trend in trends)) if ordered else own
+            for gene, (own, ordered) in enumerate(zip(first.knots, first.ordered, strict=True))
+        )
+        keys, apart = keyed(list(knots)), 2 * len(knots)
+        rows = [np.append(t.at(keys.real.astype(int), keys.imag), t.coefficients[-apart:]) for t in trends]
+        return cls(Basis(knots, first.ordered), np.array(rows))
+
+    def at(self, feature: Ints, value: Floats) -> Floats:
+        """Trends x the shape of the values."""
+        left, right, share = self.basis.place(feature, value)
+        return (
+            self.coefficients.take(left, axis=1) * (1 - share) + self.coefficients.take(right, axis=1) * share
+        )
 
 
 def basis_for(features: Sequence[Number | Category], sample: Floats) -> Basis:
@@ -191,7 +221,13 @@ def _step(column: Floats, residuals: Floats) -> list[float]:
     values, sums = column[order], np.append(0, residuals[order].cumsum())
     at = np.flatnonzero(np.diff(values) > 0) + 1
     at = at[(at >= window) & (at <= len(order) - window)]
-    jumps = (sums[at + window] - 2 * sums[at] + sums[at - window]) / window
+
+    def rise(rows: int) -> Floats:
+        start, end = np.maximum(at - rows, 0), np.minimum(at + rows, len(order))
+        return np.asarray((sums[end] - sums[at]) / (end - at) - (sums[at] - sums[start]) / (at - start))
+
+    jumps = rise(window)
+    jumps[rise(_LASTING * window) * np.sign(jumps) < np.abs(jumps) / 2] = 0
     if not len(at) or np.abs(jumps).max() < _CLEAR_JUMP * residuals.std():
         return []
     best = np.abs(jumps).argmax()
@@ -220,9 +256,14 @@ def rank_curves(sample: Floats) -> Trend:
 
 
 def rank_lines(sample: Floats, scores: Floats) -> Trend:
-    """For each feature by itself, the least-squares line of the score on its rank."""
+    """For each feature by itself, the least-squares line of the score on its rank.
+
+    A clear line is made steeper, since it leaves no doubt about the way, however steep the curve is.
+    """
     curves, known = rank_curves(sample), np.isfinite(sample)
     ranks = (curves.parts(sample) - 0.5) * known
     slopes = ranks.T @ (scores - scores.mean()) / np.maximum((ranks**2).sum(axis=0), 1e-12)
+    correlations = np.abs(slopes) * ranks.std(axis=0) / (scores.std() or 1)
+    slopes *= np.maximum(correlations / _CLEAR_CORRELATION, 1)
     slopes = np.append(np.repeat(slopes, list(map(len, curves.basis.knots))), np.zeros(2 * len(slopes)))
     return replace(curves, coefficients=curves.coefficients * slopes)

@@ -50,10 +50,23 @@ def _options(baseline: Baseline, space: TableSpace, robustness: Robustness, gene
         distinct, counts = np.unique(values, return_counts=True)
         options = distinct[np.argsort(-counts, kind="stable")[: len(_QUANTILES) * 2]]
     else:
-        options = np.quantile(values, _QUANTILES, method="nearest") if len(values) else values
+        options = _ordinary(values) if len(values) else values
     genes = np.full(len(options), gene)
-    options = constraints.snap(genes, robustness.rounded(genes, options, constraints.low, constraints.high))
+    low, high = constraints.low.copy(), constraints.high.copy()
+    if robustness.exact[gene] and len(values):
+        # Rounding must not cross a rule's threshold.
+        low[gene], high[gene] = values.min(), values.max()
+    options = constraints.snap(genes, robustness.rounded(genes, options, low, high, always=True))
     return options[~np.isnan(options)]
+
+
+def _ordinary(values: Floats) -> Floats:
+    """Where most rows have one value, such as no capital gain, the middle of the others comes next."""
+    options = np.quantile(values, _QUANTILES, method="nearest")
+    others = values[values != options[0]]
+    if 0 < len(others) < len(values) / 2:
+        return np.insert(options, 1, np.quantile(others, 0.5, method="nearest"))
+    return np.asarray(options)
 
 
 def _mix(baseline: Baseline, robustness: Robustness, gene: int, options: Floats, space: TableSpace) -> Floats:

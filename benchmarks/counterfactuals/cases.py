@@ -12,6 +12,7 @@ import pandas as pd
 from joblib import Memory
 from scipy.spatial.distance import cdist
 from sklearn import ensemble, neural_network
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
@@ -180,3 +181,10 @@ def _estimator(model: str, regression: bool) -> object:
         return TransformedTargetRegressor(mlp, transformer=StandardScaler()) if regression else mlp
     family = {"boosting": "HistGradientBoosting", "forest": "RandomForest"}[model]
     return getattr(ensemble, family + role)(random_state=0)
+
+
+@cache
+def refitted(folder: Path, table: str, model: str, seed: int) -> object:
+    case = load(folder, table, model)
+    drawn = np.random.default_rng(seed).integers(len(case.train), size=len(case.train))
+    return clone(case.model).fit(case.train.iloc[drawn], case.labels.iloc[drawn])

@@ -13,6 +13,7 @@ from cases import MODELS, Case, load
 import elsewise as ew
 
 TABLES = ("adult", "german_credit", "heloc", "vehicle_fraud")
+CHEAPEST = {"objective": "cost", "why": False}
 VARIANTS = {
     "default": {},
     "no generations": {"effort": ew.Budget(generations=0, patience=0)},
@@ -27,7 +28,7 @@ def compare(case: Case, count: int) -> pd.DataFrame:
     """Each variant against the default, on the rows that both answer."""
     rows, table, figures = case.refused(count), ew.TableExplainer(case.model, case.train), {}
     for name, options in VARIANTS.items():
-        result = table.explain(rows, case.target, threshold=case.threshold, **options)
+        result = table.explain(rows, case.target, threshold=case.threshold, **CHEAPEST | options)
         found = np.array([explanation.status == "found" for explanation in result])
         costs = case.differences(rows, result.counterfactuals).sum(axis=1)
         default = figures["default"]["costs"] if figures else costs

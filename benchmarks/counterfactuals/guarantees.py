@@ -1,6 +1,6 @@
 """Check every answer against the model and the policy, on each table with each model.
 
-Usage: python benchmarks/counterfactuals/guarantees.py DATA [--rows 200] [--tables ...] [--models ...]
+Usage: python benchmarks/counterfactuals/guarantees.py DATA [--rows 100] [--tables ...] [--models ...]
 """
 
 import argparse
@@ -12,8 +12,6 @@ import pandas as pd
 from cases import MODELS, TABLES, Case, load
 
 import elsewise as ew
-
-HARDER = ew.Budget(generations=10, children=512, scan=1024, patience=0)
 
 
 def undoable(case: Case, rows: pd.DataFrame, answers: pd.DataFrame) -> int:
@@ -53,17 +51,18 @@ def check(case: Case, count: int, policy: ew.Policy) -> dict:
     broken = (
         outside.any(axis=1) | moves[list(policy.freeze)].any(axis=1) | (sizes > (policy.max_changes or 99))
     )
-    harder = table.explain(rows[~found], case.target, threshold=case.threshold, effort=HARDER)
+    cheapest = table.explain(rows, case.target, threshold=case.threshold, objective="cost", why=False)
+    cheap = np.array([explanation.status == "found" for explanation in cheapest])
     return {
         "rows": len(rows),
         "found %": 100 * found.mean(),
-        "by a far larger search %": 100
-        * (found.sum() + sum(e.status == "found" for e in harder))
-        / len(rows),
+        "cheapest found %": 100 * cheap.mean(),
         "invalid": int((~case.meets(after)).sum()),
         "outside policy": int(broken.sum()),
         "changed dtypes": int((result.counterfactuals.dtypes != rows.dtypes).sum()),
-        "not minimal": undoable(case, before, after),
+        "fragile %": 100 * result.to_frame()["fragile"].mean(),
+        "cheapest not minimal": undoable(case, rows[cheap], cheapest.counterfactuals[cheap]),
+        "cheapest invalid": int((~case.meets(cheapest.counterfactuals[cheap])).sum()),
         "range misses %": 100 * false_ranges(case, result, np.random.default_rng(0)),
         "changes": sizes.mean(),
         "cost": moves.sum(axis=1).mean(),
@@ -75,7 +74,7 @@ def check(case: Case, count: int, policy: ew.Policy) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=100)
     parser.add_argument("--tables", nargs="+", default=list(TABLES))
     parser.add_argument("--models", nargs="+", default=MODELS)
     options, figures = parser.parse_args(), {}

@@ -83,7 +83,7 @@ def by_shap(case: Case, rows: pd.DataFrame) -> np.ndarray:
 
 
 METHODS = {
-    "elsewise": partial(by_elsewise, objective="cost"),
+    "elsewise": partial(by_elsewise, objective="robust"),
     "elsewise, similarity objective": partial(by_elsewise, objective="similarity"),
     "LIME": by_lime,
     "SHAP": by_shap,

@@ -38,11 +38,13 @@ def unscaled(case: Case) -> Case:
 def compare(case: Case, count: int, seconds: float) -> dict:
     rows, trees = case.refused(count), Trees(case, [], whole=True)
     options = {"backend": "exact", "search": "refine", "time_budget_s": seconds, "seed": 0}
-    plans = [trees.tool.explain(row, trees.target, **options) for row in trees.columns.transform(rows)]
+    plans = [trees.tool.explain(row, trees.target, **options) for row in trees.encoded.of(rows)]
     proven = np.array([plan.proof == "optimal" for plan in plans])
     theirs = np.array([getattr(plan, "distance", np.nan) for plan in plans])
     table = ew.TableExplainer(case.model, case.train, policy=ew.Policy(change_penalty=0, plausible=False))
-    result = table.explain(rows, case.target, threshold=case.threshold, effort="thorough")
+    result = table.explain(
+        rows, case.target, threshold=case.threshold, effort="thorough", objective="cost", why=False
+    )
     ours = case.differences(rows, result.counterfactuals).sum(axis=1).to_numpy()
     return {
         "proven rows": proven.sum(),

@@ -22,10 +22,10 @@ from matplotlib.figure import Figure
 from peers import TOOLS
 from threadpoolctl import threadpool_limits
 
-CASES = {name: (name, []) for name in ("adult", "german_credit", "heloc", "vehicle_fraud")}
-CASES["adult, frozen"] = "adult", TABLES["adult"][1]
+USUAL = "adult", "german_credit", "heloc", "vehicle_fraud"
+CASES = {name: (name, []) for name in USUAL} | {"adult, frozen": ("adult", TABLES["adult"][1])}
 OURS = ("elsewise", "elsewise, function", "elsewise, cost")
-BATCH, LONE_ROWS, SECONDS = 1000, 8, 5
+BATCH, LONE_ROWS, SECONDS = 1000, 8, 3
 
 
 @dataclass
@@ -158,7 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, default=20, help="rows for each peer")
-    parser.add_argument("--cases", nargs="+", default=list(CASES))
+    parser.add_argument("--cases", nargs="+", default=USUAL, choices=CASES)
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--peers", nargs="+", default=[name for name in TOOLS if name not in OURS])
     parser.add_argument("--out", type=Path, default=Path("bench-results"))

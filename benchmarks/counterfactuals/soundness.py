@@ -1,8 +1,5 @@
 """Whether the reasons are the real ones, and whether the advice holds, makes sense and is steady.
 
-Contributions are TreeSHAP's for boosting. For a forest (in probability) and an MLP (in log-odds) they are
-Shapley values against the training rows, from 1,000 permutations.
-
 Usage: python benchmarks/counterfactuals/soundness.py DATA [--rows 100]
 """
 
@@ -15,14 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cases import MODELS, Case, cache, load
-from scipy.special import logit
-from sklearn.base import clone
+from cases import MODELS, Case, load, refitted
+from shapley import agreement, contributions
 
 import elsewise as ew
 
 TABLES = "adult", "german_credit", "heloc", "credit_default", "vehicle_fraud"
-PERMUTATIONS, REFITS = 1000, 2
+REFITS = 2
 # The way in which any lender would call a column better.
 SENSE = {
     "heloc": {
@@ -43,49 +39,10 @@ SENSE = {
 CODES = {"heloc": [-9, -8, -7]}
 
 
-@cache
-def contributions(folder: Path, table: str, model: str, count: int) -> pd.DataFrame:
-    """How much each column pushes each flagged row away from the target."""
-    case = load(folder, table, model)
-    rows, wanted = case.refused(count), list(case.model.classes_).index(case.target)
-    if model == "boosting":
-        return _tree_shap(case, rows) * (-1 if wanted else 1)
-    random, width, values = np.random.default_rng(0), rows.shape[1], []
-    for own in case.coded(rows):
-        others = case.coded(case.train.sample(PERMUTATIONS // 2, random_state=random)).repeat(2, axis=0)
-        places = random.random((PERMUTATIONS // 2, width)).argsort(axis=1)
-        places = np.stack([places, width - 1 - places], axis=1).reshape(-1, width)
-        mixed = np.where(places[:, None] < np.arange(width + 1)[:, None], own, others[:, None])
-        scores = case.coded_scorer()(mixed.reshape(-1, width))[:, wanted].reshape(-1, width + 1)
-        scores = logit(scores.clip(1e-9, 1 - 1e-9)) if model == "mlp" else scores
-        values.append(-np.take_along_axis(np.diff(scores), places, axis=1).mean(axis=0))
-    return pd.DataFrame(values, rows.index, rows.columns)
-
-
-def _tree_shap(case: Case, rows: pd.DataFrame) -> pd.DataFrame:
-    import shap
-
-    values = shap.TreeExplainer(case.model[-1]).shap_values(case.model[0].transform(rows))
-    names = [name.partition("__")[2] for name in case.model[0].get_feature_names_out()]
-    sources = [max((c for c in rows if name == c or name.startswith(f"{c}_")), key=len) for name in names]
-    return pd.DataFrame(values, rows.index).T.groupby(sources).sum().T[rows.columns]
-
-
-@cache
-def refitted(folder: Path, table: str, model: str, seed: int) -> object:
-    case = load(folder, table, model)
-    drawn = np.random.default_rng(seed).integers(len(case.train), size=len(case.train))
-    return clone(case.model).fit(case.train.iloc[drawn], case.labels.iloc[drawn])
-
-
-def agreement(result: ew.Explanations, truth: pd.DataFrame) -> dict[str, float]:
-    among, named, shared = [], [], []
-    for case, (_, values) in zip(result, truth.iterrows(), strict=True):
-        top, ours = list(values[values > 0].nlargest(4).index), {reason.feature for reason in case.reasons}
-        among.append(top[0] in ours)
-        named.append(bool(case.why) and top[0] in {change.feature for change in case.why.changes})
-        shared.append(len(ours & set(top)) / len(top))
-    return {"driver among": np.mean(among), "driver named": np.mean(named), "top four": np.mean(shared)}
+def reasons_right(result: ew.Explanations, truth: pd.DataFrame) -> dict[str, float]:
+    named = [[change.feature for change in case.why.changes] if case.why else [] for case in result]
+    reasons = [[reason.feature for reason in case.reasons] for case in result]
+    return agreement(reasons, truth) | {"driver named": agreement(named, truth)["driver among"]}
 
 
 def shift(case: Case, rows: pd.DataFrame, answers: pd.DataFrame) -> pd.Series:
@@ -162,7 +119,7 @@ def measure(folder: Path, table: str, model: str, count: int) -> dict[str, float
     by_twin = steadiness(result, explainers[0].explain(near, case.target), same)
     by_seed = steadiness(result, explainers[1].explain(rows, case.target), np.ones(len(rows), bool))
     return {
-        **agreement(result, contributions(folder, table, model, count)),
+        **reasons_right(result, contributions(folder, table, model, count)),
         "found": found.mean(),
         "fragile": np.mean([each.answers[0].fragile for each in result if each.answers]),
         "holds": np.mean([refit.meets(after) for refit in refits]),

@@ -57,7 +57,9 @@ def check_labels(
     if noise.rate >= _LEAST_RATE and noise.z >= norm.isf(ALPHA) and noise.shows(noise.rate):
         findings.append(_wrong_labels(seen, truth, suspects, noise, len(rows)))
     visible = "The model is too seldom sure for wrong labels to stand out."
-    if noise.visible < _RATES[-1]:
+    if len(suspects) < _LEAST_RATE * len(rows):
+        visible = f"The model contradicts {len(suspects) or 'none'} of them."
+    elif noise.visible < _RATES[-1]:
         visible = f"Labels that are wrong at random would most likely show from {percent(noise.visible, 1)}."
     text = f"{len(rows):,} labels were set against the model's scores. {visible}{copied}"
     return Check("labels", text, tuple(findings), suspects=seen.listed(suspects))

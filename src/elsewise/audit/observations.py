@@ -12,7 +12,7 @@ from scipy.special import softmax
 from elsewise.arrays import Floats, Ints
 from elsewise.outcome import Outcome, Outputs
 from elsewise.results.audit import Exhibit
-from elsewise.results.conditions import Column, Conjunction, Measurement, merged, read_columns
+from elsewise.results.conditions import Column, Condition, Conjunction, Measurement, merged, read_columns
 from elsewise.results.rules.sentences import amount, measured
 from elsewise.results.shares import percent
 from elsewise.rules.bins import Bins
@@ -77,7 +77,18 @@ class Observations:
 
     def worded(self, conditions: Conjunction) -> Conjunction:
         by_feature = {each.feature: each for each in self.measurements}
-        return tuple(by_feature[each.feature].word(each, self.names) for each in merged(conditions))
+        stated = (self._affirmed(each, by_feature[each.feature]) for each in merged(conditions))
+        return tuple(by_feature[each.feature].word(each, self.names) for each in stated)
+
+    def _affirmed(self, condition: Condition, measurement: Measurement) -> Condition:
+        """A finding speaks of these cases alone, so a negation can name the one category that it leaves."""
+        if not (condition.negated and condition.values):
+            return condition
+        column = self.columns[condition.feature]
+        left = pd.unique(column[condition.holds(column)])
+        if len(left) != 1 or left[0] not in (measurement.categories or ()):
+            return condition
+        return replace(condition, values=(left[0],), negated=False, missing=False)
 
     def where(self, conditions: Conjunction) -> str:
         return " and ".join(map(str, self.worded(conditions)))

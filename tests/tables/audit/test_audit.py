@@ -247,3 +247,11 @@ def test_a_balance_that_stands_still_does_not_make_two_people_copies():
     labels = drawn(risk(rows))
     labels[:2] = ["good", "bad"]
     assert explainer(rows=rows).audit(labels=labels).findings == []
+
+
+@pytest.mark.parametrize("side", ["north", "south"])
+def test_of_two_categories_a_finding_names_the_one_that_is_meant(side):
+    rows = applicants(1500).assign(side=np.where(np.arange(1500) % 3, "north", "south"))
+    spoiled = ((rows.side == side) & (rows.age > 55)).to_numpy()
+    finding = explainer(rows=rows).audit(labels=flipped(drawn(risk(rows)), spoiled)).findings[0]
+    assert f'side is "{side}"' in finding.text

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _RARE = 0.1
 _MOST_LEVELS, _MOST_CATEGORIES, _MOST_FEATURES = 7, 3, 16
 # A step must go with the trend for this share of the rows that it concerns, and leave at most this doubt.
 _SENSIBLE, _MOST_DOUBT = 0.8, 0.5
+# Real rows bear out a direction if its slope is this share of the steepest, or so many answers take it.
+_STEEP, _OFTEN = 0.2, 0.2
 _WAYS: dict[StepKind, int] = {"at_least": 1, "at_most": -1}
 
 
@@ -36,7 +39,7 @@ class Menu:
         self._wanted = sample[slack > 0] if (slack > 0).any() else sample
         results = trial.adviser.ask(query.action, trial.every[:_ANSWERED_ROWS])
         answers = [list(self._moves_of(row, each.genes)) for row, each in results.items() if each.valid]
-        self._asked = defaultdict(list)
+        self._answered, self._asked = len(answers), defaultdict(list)
         for move in (move for answer in answers for move in answer):
             self._asked[move.gene, move.kind].append(move.value)
         self.unusual: set[Move] = set()
@@ -114,11 +117,32 @@ class Menu:
         cells = Cells(np.arange(len(old)), _each(move.gene, old), np.full(len(old), move.value))
         if not len(old) or self._robustness.is_rule:
             return bool(len(old)) and (move.gene, move.kind) in self._asked
+        if move.kind in _WAYS and not self._is_evident(move):
+            return False
         lifts = self._robustness.lifts(cells, old)
         helps = lifts[0] > 0
         # A category is a matter of choice, and helps only those who have a worse one.
         enough = helps.any() if move.kind == "set" else helps.mean() >= _SENSIBLE
         return bool(enough and self._robustness.doubt(cells, old, lifts)[helps].mean() <= _MOST_DOUBT)
+
+    def _is_evident(self, move: Move) -> bool:
+        """Everybody is told to take an action, so a faint tendency among real rows is no ground for one."""
+        slopes, asked = self._slopes, len(self._asked.get((move.gene, move.kind), []))
+        steep = _WAYS[move.kind] * slopes[move.gene] >= _STEEP * np.abs(slopes).max()
+        return bool(steep or asked > _OFTEN * self._answered)
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        """For each feature that may slide, how much better real rows score at its top than at its bottom."""
+        constraints = self._space.constraints
+        genes, slopes = (
+            np.flatnonzero(constraints.movable & constraints.ordered),
+            np.zeros(len(constraints.low)),
+        )
+        slopes[genes] = self._robustness.lifts(
+            Cells(genes, genes, constraints.high[genes]), constraints.low[genes]
+        )[-1]
+        return slopes
 
     def _nearest(self, move: Move) -> Move | None:
         """The least move on the menu that goes as far or, failing one, the furthest."""

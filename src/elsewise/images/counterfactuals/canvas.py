@@ -57,11 +57,6 @@ class Canvas:
         """The small copy with a region hidden, or taken from another image."""
         return filled(self.small, mask) if donor is None else blended(self.small, donor.array, mask)
 
-    def blurred(self) -> Pixels:
-        own, coarse = self.small.array, (round(2 / _BLUR),) * 2
-        soft = gaussian_filter(resized(own, coarse).astype(np.float32), (2, 2, 0))
-        return self.small.with_array(resized(soft, self.size).astype(own.dtype))
-
     def like(self, other: Pixels) -> Pixels:
         """Another image at the size of the small copy."""
         return other.with_array(resized(other.array, self.size))
@@ -89,6 +84,11 @@ def filled(pixels: Pixels, mask: Bools) -> Pixels:
     hidden = pixels.with_array(hide(pixels.array, mask))
     source = clone_source(hidden.array, mask)
     return hidden if source is None else blended(hidden, source, mask)
+
+
+def blurred(pixels: Pixels) -> Pixels:
+    soft = gaussian_filter(resized(pixels.array, (round(2 / _BLUR),) * 2).astype(np.float32), (2, 2, 0))
+    return pixels.with_array(resized(soft, size_of(pixels)).astype(pixels.array.dtype))
 
 
 def blended(host: Pixels, source: NDArray[Any], mask: Bools) -> Pixels:

@@ -147,7 +147,9 @@ class OcclusionSearch:
         else:
             name, donor = self._donor(scorer, canvas, wanted)
             lent, case = CloseUp(self.state, donor, sharp=False), replace(case, swapped_with=name)
-            sightings += [Sighting.of(lent, concept, size) for concept in self._concepts_of(wanted)]
+            sightings += [
+                Sighting.of(lent, concept, size, lent=True) for concept in self._concepts_of(wanted)
+            ]
             scorer.left -= 1
             references = References((), self._lookalikes(canvas, present, slice(1)), 0, donor)
         evidence = evidence_of(sightings, size)

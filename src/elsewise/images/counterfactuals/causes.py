@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from elsewise.arrays import Bools, Floats
-from elsewise.images.counterfactuals.canvas import Canvas, blended, filled
+from elsewise.images.counterfactuals.canvas import Canvas, blended, blurred, filled
 from elsewise.images.data.pixels import Pixels
 
 Leads: TypeAlias = Callable[[Sequence[Pixels]], Floats]
@@ -83,7 +83,9 @@ class PastingTest:
         canvas = self._canvas
         inside = np.zeros(canvas.size[::-1], bool)
         inside[tuple(slice(rim := max(1, round(_FRAME * side)), side - rim) for side in inside.shape)] = True
-        blanks, real = [canvas.blurred(), canvas.filled(inside)], [*self._references.wanted]
+        # A blur keeps much of a picture, so another one speaks for the fill where there is one.
+        blanks = [blurred([*self._references.present, canvas.small][0]), canvas.filled(inside)]
+        real = [*self._references.wanted]
         of_blanks, of_real = np.split(self._leads(blanks + real), [len(blanks)])
         suspect = bool(of_blanks.mean() >= _SUSPECT * self._references.usual_lead)
         # A saved explainer often outlives its images.

@@ -29,10 +29,12 @@ class Sighting:
     concept: Concept
     heat: Floats
     region: Bools
+    lent: bool
+    """It was seen in the image that regions are filled from."""
 
     @classmethod
-    def of(cls, look: CloseUp, concept: Concept, size: tuple[int, int]) -> "Sighting":
-        return cls(concept, look.heat(concept.id, size).clip(0), look.region(concept.id, size))
+    def of(cls, look: CloseUp, concept: Concept, size: tuple[int, int], lent: bool = False) -> "Sighting":
+        return cls(concept, look.heat(concept.id, size).clip(0), look.region(concept.id, size), lent)
 
 
 def evidence_of(sightings: Sequence[Sighting], size: tuple[int, int]) -> Floats:
@@ -45,7 +47,7 @@ class ConceptCover:
     """For some concepts, each superpixel's total of their maps and of their regions."""
 
     superpixels: Superpixels
-    concepts: Sequence[Concept]
+    sightings: Sequence[Sighting]
     maps: Sequence[Floats]
     regions: Sequence[Floats]
 
@@ -53,7 +55,7 @@ class ConceptCover:
     def of(cls, sightings: Sequence[Sighting], superpixels: Superpixels) -> "ConceptCover":
         maps = [superpixels.totals(each.heat) for each in sightings]
         regions = [superpixels.totals(each.region * 1.0) for each in sightings]
-        return cls(superpixels, [each.concept for each in sightings], maps, regions)
+        return cls(superpixels, sightings, maps, regions)
 
     def changes(self, covered: Bools, area: float, new: str) -> tuple[Hiding, ...]:
         """The changed `area` by concept, largest first. There are three at most."""
@@ -75,8 +77,9 @@ class ConceptCover:
                 f"{'regions' if places[1:] else 'a region'} at the {' and the '.join(dict.fromkeys(places))}"
             )
         else:
-            feature, name = self.concepts[at].id, self.concepts[at].name
-            said = f'"{name}"'
+            seen = self.sightings[at]
+            feature, name = seen.concept.id, seen.concept.name
+            said = f'the place of "{name}"' if new == "swapped" and not seen.lent else f'"{name}"'
         return Hiding(
             feature, share * area, new, share, name, f"{said} ({percent(share * area)} of the image)"
         )

@@ -38,7 +38,7 @@ def marks_in(pixels: NDArray[Any], evidence: Floats) -> Iterator[Bools]:
         rank = heat * weight * free
         if rank.max() > 0:
             mark = _around(heat, *np.unravel_index(rank.argmax(), rank.shape))
-            if free[mark].mean() > 1 - _OVERLAP:
+            if free[mark].mean() > 1 - _OVERLAP and mark.sum() <= (2 * _REACH * side) ** 2:
                 yield mark
             free &= ~mark
 

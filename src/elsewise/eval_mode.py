@@ -8,11 +8,11 @@ from typing import Any
 @contextmanager
 def eval_mode(module: Any) -> Iterator[None]:
     """Afterwards each part has the mode that it had. `module.eval()` is avoided: a subclass may do more."""
-    modes = {part: part.training for part in module.modules()}
+    training = [part for part in module.modules() if part.training]
     try:
-        for part in modes:
+        for part in training:
             part.training = False
         yield
     finally:
-        for part, training in modes.items():
-            part.training = training
+        for part in training:
+            part.training = True

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.concepts.activations import ActivationReader, Sample, in_turns
@@ -36,6 +37,8 @@ from elsewise.results.concepts import Concept
 
 _SAMPLE_IMAGES, _SAMPLE_CELLS = 3000, 250_000
 """More change the concepts little, and with 512 channels these fill 0.5 GB of disk."""
+_KEPT_MAPS = 400
+"""Up to this many test images keep their concept maps. In a larger set, a report's passes hardly count."""
 _FEW_CELLS = 12
 """A point gives a region of up to this size, since each cell also sees its neighbours' patches."""
 _CONTOUR_IMAGES, _PLACE_IMAGES = 1500, 1000
@@ -75,9 +78,8 @@ def fit(model: Any, collection: Collection, given: ModelOptions, options: FitOpt
         classifier, sample, (extractor, concepts) = found.classifier, found.sample, _extractor(found, options)
         if classifier is not reader.classifier:
             reader = _reader(model, classifier, collection, options)
-    measured = Measured(
-        collection.sources, labels, *_measure_all(reader, sample, extractor), parts, collection.families
-    )
+    table, probabilities, maps = _measure_all(reader, sample, extractor)
+    measured = Measured(collection.sources, labels, table, probabilities, parts, collection.families, maps)
     doubts = near_chance(labels, measured.probabilities, classifier.outcome)
     for doubt in doubts:
         warnings.warn(doubt, stacklevel=3)
@@ -98,25 +100,29 @@ def _reader(
 
 def _measure_all(
     reader: ActivationReader, sample: Sample, extractor: Extractor
-) -> tuple[pd.DataFrame, Floats]:
+) -> tuple[pd.DataFrame, Floats, dict[int, torch.Tensor]]:
     """The table is filled in place, since with many classes it is the largest thing in memory."""
     measure, count = partial(_measured, extractor, reader.classifier), len(reader.collection)
-    columns = measure(sample.activations(np.arange(1)))[0].columns
+    columns = measure(False, sample.activations(np.arange(1)))[0].columns
     values = np.empty((count, len(columns)), np.float32)
-    probabilities = np.empty((count, sample.probabilities.shape[1]))
+    probabilities, kept = np.empty((count, sample.probabilities.shape[1])), dict[int, torch.Tensor]()
     sampled = (
-        (sample.rows[at], measure(sample.activations(at))) for at in chunked(np.arange(len(sample.rows)))
+        (sample.rows[at], measure(False, sample.activations(at)))
+        for at in chunked(np.arange(len(sample.rows)))
     )
-    others = reader.each(measure, np.setdiff1d(np.arange(count), sample.rows), "Measuring the other images")
-    for rows, (table, outputs) in chain(sampled, others):
+    rest = np.setdiff1d(np.arange(count), sample.rows)
+    others = reader.each(partial(measure, len(rest) <= _KEPT_MAPS), rest, "Measuring the other images")
+    for rows, (table, outputs, maps) in chain(sampled, others):
         values[rows], probabilities[rows] = table, outputs
-    return pd.DataFrame(values, columns=columns, copy=False), probabilities
+        kept.update(zip(rows.tolist(), maps, strict=False))
+    return pd.DataFrame(values, columns=columns, copy=False), probabilities, kept
 
 
 def _measured(
-    extractor: Extractor, classifier: Classifier, activations: Activations
-) -> tuple[pd.DataFrame, Floats]:
-    return extractor.table(classifier, activations), activations.probabilities
+    extractor: Extractor, classifier: Classifier, with_maps: bool, activations: Activations
+) -> tuple[pd.DataFrame, Floats, list[torch.Tensor]]:
+    maps = list(extractor.projection(activations.maps)) if with_maps else []
+    return extractor.table(classifier, activations), activations.probabilities, maps
 
 
 def _sampled(classifier: Classifier, collection: Collection, rows: Ints, seed: int) -> Ints:

@@ -1,13 +1,14 @@
 """All that fitting an explainer gives. Rules, counterfactuals and saving take this, never the explainer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from elsewise.arrays import Floats, Ints
 from elsewise.images.data.sources import Source
@@ -30,6 +31,8 @@ class Measured:
     parts: Partition
     families: Ints
     """Copies, and images of one patient or lot, share a number."""
+    concept_maps: Mapping[int, torch.Tensor] = field(default_factory=dict)
+    """In a small set, those of the rows that a report may draw, which spares it their passes. Not saved."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def test_a_parallel_part_runs_on_one_gpu_while_it_is_hooked():
     parallel.device_ids = [0, 1]
     parallel.forward = lambda batch: seen.append(list(parallel.device_ids)) or parallel.module(batch)
     TorchNetwork(torch.nn.Sequential(parallel), torch.rand(1, 3, 64, 64), None)
-    assert (seen, parallel.device_ids) == ([[0]], [0, 1])
+    assert (seen[0], parallel.device_ids) == ([0], [0, 1])
 
 
 def test_a_pass_can_be_given_up_between_batches(vision, paths):

@@ -165,6 +165,18 @@ def test_inputs_go_to_the_device_that_the_model_is_on():
     assert devices == ["meta"]
 
 
+@pytest.mark.parametrize("flatten", [torch.Tensor.view, torch.Tensor.reshape])
+def test_a_full_batch_gives_the_models_own_scores_however_it_flattens(flatten):
+    class Flat(nn.Conv2d):
+        def forward(self, batch):
+            return flatten(super().forward(batch), len(batch), -1)[:, ::700]
+
+    model, batch = nn.Sequential(nn.Conv2d(3, 4, 4, 4), Flat(4, 8, 1)), torch.rand(4, 3, 64, 64)
+    network = TorchNetwork(model, batch, "0")
+    batch = batch.repeat(network.batch_values // batch.numel() + 1, 1, 1, 1)
+    assert torch.allclose(network.run(batch)[1], model(batch), atol=1e-5)
+
+
 def test_it_works_inside_inference_mode(explain):
     with torch.inference_mode():
         assert explain().rules(evidence=False).fidelity == 1
@@ -277,7 +289,7 @@ def test_onnx_with_channels_last_and_a_fixed_batch(explain, vision, paths, tmp_p
         (len, {}, "torch module or an ONNX file"),
         (None, {"classes": ["a", "b", "c"]}, "tells 2 apart"),
         (None, {"preprocess": None}, "Pass preprocess="),
-        (None, {"preprocess": lambda image: image}, "returned a Image"),
+        (None, {"preprocess": lambda image: image}, "returned a picture"),
         (None, {"preprocess": lambda image: torch.rand(3, 64, 64)}, "random"),
         (None, {"method": "contour"}, "Did you mean 'contours'"),
         (None, {"zones": {"mouth": (10, 20, 30, 40)}}, "Zone 'mouth'"),

@@ -84,7 +84,7 @@ class Cases:
 
     def seen(self, row: int) -> Image.Image:
         """The part of a picture that the network gets, at the size at which it gets it."""
-        pixels = self.state.classifier.pipeline.load(self.state.measured.sources[row])
+        pixels = self.state.classifier.pipeline.glance(self.state.measured.sources[row])
         return in_view(pixels.picture, self.state.classifier.view(pixels.size), self.input(row))
 
     def exhibit(

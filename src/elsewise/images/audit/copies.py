@@ -29,6 +29,6 @@ def copy_numbers(cases: Cases, thumbnails: Ints) -> Ints:
 
 
 def _smoothed(cases: Cases, row: int) -> Floats:
-    picture = cases.state.classifier.pipeline.load(cases.state.measured.sources[row]).picture
+    picture = cases.state.classifier.pipeline.glance(cases.state.measured.sources[row]).picture
     grey = np.asarray(picture.convert("L").resize((_SIDE, _SIDE)), np.float32)
     return np.asarray(cv2.GaussianBlur(grey, (0, 0), _SMOOTHING), np.float32)

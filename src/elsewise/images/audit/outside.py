@@ -122,7 +122,7 @@ def _inside(cases: Cases, masks: Sequence[Any] | None, row: int) -> Bools:
     state, mask = cases.state, None if masks is None else _read(masks[row])
     if masks is not None and (mask is None or not mask.any()):
         return np.zeros((1, 1), bool)
-    view = state.classifier.view(state.classifier.pipeline.load(state.measured.sources[row]).size)
+    view = state.classifier.view(state.classifier.pipeline.glance(state.measured.sources[row]).size)
     if mask is None:
         zones = zone_masks(getattr(state.extractor.measures, "zones", {}), view)
         return scaled(np.asarray(zones.any(0)), cases.input(row).shape[1:])

@@ -92,7 +92,8 @@ def _observe(cases: Cases, extra: Sequence[tuple[Measurement, Any]]) -> Observat
 
 def _picture(state: FittedState, row: int, conditions: Conjunction) -> bytes:
     subjects = dict.fromkeys(subject for condition in conditions for subject in condition.subjects)
-    return CloseUp(state, state.measured.sources[row], sharp=False).draw(tuple(subjects))
+    pixels = state.classifier.pipeline.glance(state.measured.sources[row])
+    return CloseUp(state, pixels, sharp=False).draw(tuple(subjects))
 
 
 def _picture_columns(shortcuts: Shortcuts) -> list[tuple[Measurement, Any]]:

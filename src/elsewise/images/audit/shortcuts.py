@@ -144,7 +144,7 @@ def _readings(shared: tuple[Any, ...], sources: Sequence[Source]) -> list[_Readi
 def _reading(
     pipeline: Pipeline, shape: tuple[int, ...], templates: Sequence[Template] | None, source: Source
 ) -> _Reading:
-    pixels = pipeline.load(source)
+    pixels = pipeline.glance(source)
     values = cues.Shot(source, pipeline, pipeline.prepare(pixels)).values
     scan = Scan.of(values, shape[1:]) if templates is None or templates else None
     reading = _Reading(cues.measure(values, source, pixels.size), grey_thumbnail(pixels.picture), scan)

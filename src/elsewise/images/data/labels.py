@@ -32,6 +32,8 @@ def unmatched(given: Sequence[Any], matched: Sequence[Any], classes: Sequence[An
     return [
         f"Labels {listed(sorted(strangers), 4)} were ignored, "
         f"since the CNN's classes are {listed(classes, 4)}."
+        + " To gather its classes into yours, pass classes={your class: [its classes]}."
+        * (len(classes) > 2 * len(set(given)))
     ]
 
 

@@ -117,8 +117,9 @@ class Pipeline:
         if self.transform is not None and not pixels.ready:
             result = _transformed(self.transform, result)
         if not isinstance(result, torch.Tensor | np.ndarray) or result.squeeze().ndim not in (2, 3):
+            kind = "picture" if isinstance(result, Image.Image) else type(result).__name__
             raise ElsewiseError(
-                f"preprocess returned a {type(result).__name__} of shape {getattr(result, 'shape', None)}. "
+                f"preprocess returned a {kind} of shape {getattr(result, 'shape', None)}. "
                 "Return a tensor of channels x height x width.",
                 parameter="preprocess",
             )

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import partial
 from itertools import chain
+from math import inf
 from threading import RLock
 from typing import Any
 
@@ -21,6 +22,8 @@ from elsewise.images.models import devices
 from elsewise.images.models.layers import Kind, Traced
 from elsewise.images.models.network import Network, tensors_in
 
+_FULL = 0.6
+"""A batch counts as full from this share of the best size."""
 _ONE_AT_A_TIME = RLock()
 """Hooks and modes belong to the module, so passes from two threads would get each other's maps."""
 
@@ -44,9 +47,14 @@ class TorchNetwork(Network):
             layer = next((name for name, part in self._module.named_modules() if part is layer), repr(layer))
         elif layer and self._module is not module:
             layer = re.sub(r"^(module\.|_orig_mod\.)+", "", layer)
+        self._full_batch = inf
+        """From this many values on, a batch has its channels last in memory."""
         if device and self.device.type == "cpu" and device != self.device:
             self._try_on(device, example)
-        self._settle(*self._trace(example), example, layer, devices.weight_bytes(module))
+        traced, said, linear = self._trace(example)
+        self._settle(traced, said, linear, example, layer, devices.weight_bytes(module))
+        if self.device.type == "cpu" and not channels_last:
+            self._try_channels_last(example, said)
 
     @property
     def device(self) -> torch.device:
@@ -90,6 +98,18 @@ class TorchNetwork(Network):
             self._module, cause = original, str(error).partition("\n")[0]
             warnings.warn(f"The model stays on the CPU, since it fails on {device}: {cause}", stacklevel=5)
 
+    def _try_channels_last(self, example: torch.Tensor, said: Any) -> None:
+        """Convolutions are up to a quarter faster so, in a batch that repays turning their weights."""
+        self._full_batch = 0
+        try:
+            torch.testing.assert_close(
+                [*tensors_in(self._forward(example))], [*tensors_in(said)], rtol=1e-4, atol=1e-4
+            )
+            self._full_batch = _FULL * self.batch_values
+        # A model that calls `view` on its maps cannot take them.
+        except Exception:
+            self._full_batch = inf
+
     def _forward(self, batch: torch.Tensor) -> Any:
         like = self._like
         # A model that takes whole numbers scales them itself, and may tell by their type whether to.
@@ -104,7 +124,8 @@ class TorchNetwork(Network):
             torch.no_grad(),
             devices.full_precision(like.device),
         ):
-            return self._module(batch.contiguous())
+            order = torch.channels_last if batch.numel() >= self._full_batch else torch.contiguous_format
+            return self._module(batch.contiguous(memory_format=order))
 
     def _trace(self, example: torch.Tensor) -> tuple[list[Traced], Any, list[torch.Tensor]]:
         """Every module's output in a real pass, the model's, and the flat ones of linear layers."""

@@ -21,22 +21,34 @@ _COLOURS = (40, 150, 255), (255, 150, 20), (40, 200, 130), (230, 100, 200), (245
 
 
 class CloseUp:
-    """Making one costs a forward pass. A region is sharpened once, and only if it is asked for."""
+    """Making one costs a forward pass, unless its concept `maps` are known.
 
-    def __init__(self, state: FittedState, source: Source, sharp: bool = True) -> None:
-        classifier, extractor = state.classifier, state.extractor
-        self._extractor = extractor
-        self._sharp = sharp
+    A region is sharpened once, and only if it is asked for.
+    """
+
+    def __init__(
+        self, state: FittedState, source: Source, sharp: bool = True, maps: torch.Tensor | None = None
+    ) -> None:
+        self._classifier = classifier = state.classifier
+        self._extractor, self._sharp = state.extractor, sharp
         pixels = classifier.pipeline.load(source)
-        self.input, self.picture = classifier.pipeline.prepare(pixels), pixels.picture
-        self.view = classifier.view(pixels.size)
-        self.activations = Activations(*classifier.run(self.input[None]), [pixels.size])
-        self.maps, self.probabilities = (
-            extractor.projection(self.activations.maps)[0],
-            self.activations.probabilities[0],
+        self.input, self.picture, self._size = (
+            classifier.pipeline.prepare(pixels),
+            pixels.picture,
+            pixels.size,
         )
-        self._sharpener = Sharpener(classifier, extractor.projection, self.input, self.maps)
+        self.view = classifier.view(pixels.size)
+        self.maps = state.extractor.projection(self.activations.maps)[0] if maps is None else maps
+        self._sharpener = Sharpener(classifier, state.extractor.projection, self.input, self.maps)
         self._masks: dict[str, Bools] = {}
+
+    @cached_property
+    def activations(self) -> Activations:
+        return Activations(*self._classifier.run(self.input[None]), [self._size])
+
+    @property
+    def probabilities(self) -> Floats:
+        return np.asarray(self.activations.probabilities[0])
 
     def mask(self, concept: str) -> Bools:
         """A concept's region over the network's input."""

@@ -160,7 +160,7 @@ class _Gatherer:
     def _look(self, row: int) -> CloseUp:
         if row not in self._looks:
             pixels = self._state.classifier.pipeline.glance(self._state.measured.sources[row])
-            look = CloseUp(self._state, pixels, sharp=False)
+            look = CloseUp(self._state, pixels, False, self._state.measured.concept_maps.get(row))
             # Only small copies are drawn, and a hundred full photographs would fill the memory.
             look.picture = look.thumbnail()
             self._looks[row] = look

@@ -4,6 +4,7 @@ python benchmarks/app/server.py
 """
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, takewhile
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 import httpx
 import psutil
@@ -39,7 +40,7 @@ def overhead(url, explainer, queue):
             turn = queue[start : start + 15]
             library += [milliseconds(explainer.explain, turn.iloc[[at]], "legit") for at in range(len(turn))]
             bodies = [{"rows": [record], "target": "legit"} for record in turn.to_dict("records")]
-            served += [milliseconds(client.post, "/explain", json=body) for body in bodies]
+            served += [milliseconds(answered, client, "/explain", json=body) for body in bodies]
     extra = median(request - call for request, call in zip(served, library, strict=True))
     print(
         f"One row, median of {len(queue)}: library {median(library):.1f} ms, request {median(served):.1f} ms"
@@ -47,17 +48,60 @@ def overhead(url, explainer, queue):
     print(f"A request takes {extra:.1f} ms more")
 
 
-def beside_a_heavy_request(url, queue):
-    records = queue.to_dict("records")
-    heavy = {"rows": (records * 7)[:1000], "target": "legit", "effort": "thorough", "count": 3}
+def what_if(url, queue):
+    """With the reasons, of rows that the edit does not turn."""
+    changes, times = {"size": 40}, {"route": [], "workbench": []}
+    with httpx.Client(base_url=url, trust_env=False) as client:
+        for record in queue.to_dict("records"):
+            body = {"rows": [record], "changes": changes, "target": "legit"}
+            times["route"].append(milliseconds(answered, client, "/what-if", json=body))
+            body |= {"rows": [json.dumps(record)], "changes": {"size": "40"}}
+            times["workbench"].append(milliseconds(answered, client, "/workbench/case/what_if", json=body))
+    for name, each in times.items():
+        print(
+            f"A what-if by the {name}: median {median(each):.1f} ms, 95% within {quantiles(each, n=20)[-1]:.1f} ms"
+        )
+
+
+def answered(client, path, **request):
+    return client.post(path, **request).raise_for_status()
+
+
+def heavy_requests(queue, listings):
+    rows = (queue.to_dict("records") * 7)[:1000]
+    audit = {"options": json.dumps({"label": "verdict", "group": "city", "target": "legit"})}
+    return {
+        "/explain": {"json": {"rows": rows, "target": "legit", "effort": "thorough", "count": 3}},
+        "/actions": {"json": {"rows": rows, "target": "legit"}},
+        "/workbench/audit?format=html": {
+            "files": {"file": ("all.csv", listings.to_csv(index=False))},
+            "data": audit,
+        },
+    }
+
+
+def beside(url, queue, path, heavy):
     with ThreadPoolExecutor(1) as pool, httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
-        running, waits = pool.submit(milliseconds, client.post, "/explain", json=heavy), []
-        for record in takewhile(lambda _: not running.done(), cycle(records)):
-            waits.append(milliseconds(client.post, "/explain", json={"rows": [record], "target": "legit"}))
+        running, waits = pool.submit(milliseconds, answered, client, path, **heavy), []
+        for record in takewhile(lambda _: not running.done(), cycle(queue.to_dict("records"))):
+            waits.append(
+                milliseconds(answered, client, "/explain", json={"rows": [record], "target": "legit"})
+            )
             time.sleep(0.1)
     print(
-        f"One row beside a request of {running.result() / 1000:.0f} s, {len(waits)} times: "
+        f"One row beside {path} of {running.result() / 1000:.1f} s, {len(waits)} times: "
         f"median {median(waits):.0f} ms, longest {max(waits):.0f} ms"
+    )
+
+
+def stopping(url, server, heavy):
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(httpx.post, f"{url}/explain", **heavy, timeout=120, trust_env=False)
+        time.sleep(1)
+        server.terminate()
+        took = milliseconds(server.wait)
+    print(
+        f"SIGTERM during a heavy request: gone in {took / 1000:.1f} s, with a {running.result().status_code}"
     )
 
 
@@ -110,10 +154,15 @@ def main():
             try:
                 url = server.stderr.readline().split()[2]
                 overhead(url, explainer, queue)
-                beside_a_heavy_request(url, queue)
+                what_if(url, queue)
+                heavy = heavy_requests(queue, make_listings(50_000, seed=1))
+                for path, request in heavy.items():
+                    beside(url, queue, path, request)
                 load(url, server, queue, arguments.clients, arguments.seconds)
+                stopping(url, server, heavy["/explain"])
             finally:
-                server.terminate()
+                if server.poll() is None:
+                    server.kill()
 
 
 if __name__ == "__main__":

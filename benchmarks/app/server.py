@@ -58,9 +58,8 @@ def what_if(url, queue):
             body |= {"rows": [json.dumps(record)], "changes": {"size": "40"}}
             times["workbench"].append(milliseconds(answered, client, "/workbench/case/what_if", json=body))
     for name, each in times.items():
-        print(
-            f"A what-if by the {name}: median {median(each):.1f} ms, 95% within {quantiles(each, n=20)[-1]:.1f} ms"
-        )
+        most = quantiles(each, n=20)[-1]
+        print(f"A what-if by the {name}: median {median(each):.1f} ms, 95% within {most:.1f} ms")
 
 
 def answered(client, path, **request):

@@ -29,7 +29,7 @@ def shown_by(display: Display | None) -> Iterator[None]:
 
 
 def checkpoint() -> None:
-    """Called before each call of a model, since work can safely be given up there."""
+    """Called before each call of a model and in long loops, where work can safely be paused or given up."""
     if watcher := _watcher.get():
         watcher()
 

@@ -14,6 +14,7 @@ from scipy.stats import binom, pearson3, rankdata
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.isotonic import IsotonicRegression
 
+from elsewise import progress
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.audit.observations import FEWEST_CASES, Observations
 from elsewise.audit.slices import Hypothesis, Slice, confirmed_slices, log_likelihood_ratio, smallest_visible
@@ -165,6 +166,7 @@ class _Errors:
 
     def _stand_in(self, third: Ints) -> Floats:
         """Every case's probabilities, from a few boosted trees that are fitted to one third."""
+        progress.checkpoint()
         codes, seen, key = self._codes, self.seen, int(third[0])
         if key not in self._stand_ins:
             most = min(_STAND_IN_ROWS, _STAND_IN_CELLS // codes.shape[1])

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from markupsafe import Markup
 
+from elsewise import progress
 from elsewise.report import counterfactual_marks as marks
 from elsewise.report.page import data_url, render
 from elsewise.results.explanation import KEYWORD, Change, Explanation, Passage, Reason, Statements, Voice
@@ -54,6 +55,7 @@ class Cards:
 
     def card(self, case: Explanation, *, link: str = "", editable: bool = False) -> Markup:
         """An `editable` card has the buttons that try an answer and lock a feature."""
+        progress.checkpoint()
         opening, *rest = case.passages()
         told = len(list(case.reason_passages())) if case.reasons else 0
         # The sentence that lists the lesser reasons gives way to their own statements.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from elsewise import progress
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.numeric import as_printed, roundest
 from elsewise.results.conditions import Column, Condition, Label, Measurement
@@ -133,6 +134,7 @@ class Bins:
 
     def histogram(self, rows: Ints, stats: Floats) -> Floats:
         """The rows' statistics, summed in each bin: (statistics, bins)."""
+        progress.checkpoint()
         codes = self._codes[rows]
         ends = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
         shape = (len(self.owner), len(rows))

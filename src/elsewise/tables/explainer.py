@@ -163,17 +163,18 @@ class TableExplainer:
         """
         fitted, before = self._fitted, self._matched(*to_pandas(rows, "rows"))[1]
         after, outcome = edited(self.schema, fitted.derived, before, changes), fitted.outcome(None, target)
-        frame = pd.DataFrame(index=before.index)
+        columns: dict[str, Any] = {}
         for prefix, table in (("", after), ("old_", before)):
             outputs, errors = fitted.model.call(table, outcome, asked=True)
             if errors and len(errors) == len(table) and not prefix:
                 raise ElsewiseError(f"With those values, {next(iter(errors.values()))}.")
-            frame[f"{prefix}outcome"] = pd.Series(
+            columns[f"{prefix}outcome"] = pd.Series(
                 list(map(outcome.label, outputs.decisions)), dtype=label_dtype(outcome.classes or ())
             ).array
-            frame[f"{prefix}score"] = outcome.shown(outputs)
-        explained = why and (target is not None or outcome.classes is not None)
-        return frame.assign(**reason_columns(self._reasons(after, target, "all"))) if explained else frame
+            columns[f"{prefix}score"] = outcome.shown(outputs)
+        if why and (target is not None or outcome.classes is not None):
+            columns |= reason_columns(self._reasons(after, target, "all"))
+        return pd.DataFrame(columns, before.index)
 
     def actions(
         self,

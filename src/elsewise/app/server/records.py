@@ -63,7 +63,12 @@ class Records:
         return pd.DataFrame(columns, pd.Index(names, dtype=object))
 
     def _column(self, name: str, cells: list[Any]) -> Any:
-        """Reading is slow, and categories that are spelt as in the reference rows need none."""
+        """Reading is slow, and plain numbers and the reference rows' own categories need none."""
+        dtype = self._types[name].known.dtype
+        if dtype in (np.int64, np.float64) and all(type(cell) in (int, float) for cell in cells):
+            with suppress(OverflowError, ValueError):
+                if (numbers := np.array(cells, dtype)).tolist() == cells:
+                    return numbers
         known, places = self._categories.get(name, (None, {}))
         found = [places.get((type(cell), cell), -1) for cell in cells]
         if known is not None and -1 not in found:

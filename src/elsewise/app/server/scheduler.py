@@ -31,7 +31,7 @@ class _Stopped(BaseException):
 
 
 class Scheduler:
-    """Work stops at the model's next call if its request is cancelled, or has had its `seconds`.
+    """Work stops at its next checkpoint if its request is cancelled, or has had its `seconds`.
 
     Work that goes on for long also lets waiting work in at that point, on the same thread.
     """

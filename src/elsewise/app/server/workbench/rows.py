@@ -10,6 +10,7 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, Field, Json
 
+from elsewise import progress
 from elsewise.app.options import FileOptions
 from elsewise.app.server.gate import Limits
 from elsewise.app.server.records import Records
@@ -126,8 +127,7 @@ class _Bench:
         )
 
     def made_up(self) -> dict[str, Any]:
-        case = {"key": _MADE_UP, "name": _MADE_UP, "record": json.dumps(self.records.example())}
-        return {"cases": [case], "columns": [], "remarks": []}
+        return {"cases": [_case(_MADE_UP, _MADE_UP, self.records.example())], "columns": [], "remarks": []}
 
     def queue(self, upload: Upload, options: _Reading) -> dict[str, Any]:
         file = self._read(upload, options)
@@ -135,12 +135,9 @@ class _Bench:
         if file.cases.names.name not in table:
             table = pd.concat([file.cases.names, table], axis=1)
         columns, cells = list(map(str, table)), table.astype(object).where(table.notna(), None).to_numpy()
-        records = (
-            json.dumps(dict(zip(columns, row, strict=True)), default=jsonable) for row in cells.tolist()
-        )
-        cases = zip(link_keys(names), names, records, strict=True)
+        rows = zip(link_keys(names), names, cells.tolist(), strict=True)
         return {
-            "cases": [{"key": key, "name": name, "record": record} for key, name, record in cases],
+            "cases": [_case(key, name, dict(zip(columns, row, strict=True))) for key, name, row in rows],
             "columns": list(map(str, file.table)),
             "remarks": file.remarks,
         }
@@ -235,6 +232,13 @@ class _Bench:
     def _read(self, upload: Upload, options: _Reading) -> QueueFile:
         reading = FileOptions(**options.model_dump(include={"id", "sheet", "encoding", "decimal", "label"}))
         return read_queue(upload, self._explainer.data, reading)
+
+
+def _case(key: str, name: str, record: dict[str, Any]) -> dict[str, str]:
+    """`text` is what a search goes by."""
+    progress.checkpoint()
+    text = " ".join(str(cell) for cell in record.values() if cell is not None)
+    return {"key": key, "name": name, "record": json.dumps(record, default=jsonable), "text": text}
 
 
 def _column(table: pd.DataFrame, name: str | None) -> pd.Series | None:

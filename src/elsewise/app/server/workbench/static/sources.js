@@ -32,9 +32,7 @@ export class Rows {
   async read(files, signal) {
     if (files.length > 1) throw new Refusal("Load one table at a time.");
     const reply = await (files.length ? this.sendFile("queue", files[0], {}, signal) : ask("workbench/queue", { signal }));
-    const { cases, columns, remarks } = await reply.json();
-    for (const each of cases) each.text = Object.values(JSON.parse(each.record)).join(" ");
-    return { cases, columns, remarks };
+    return reply.json();
   }
 
   sendFile(path, file, options, signal) {

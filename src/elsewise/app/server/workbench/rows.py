@@ -181,8 +181,7 @@ class _Bench:
         target = self._target(cases, scored.old_outcome)
         voice = self._voice(target)
         cards = Cards(voice, {}, {}, Axis.spanning([scored.old_score, scored.score], voice))
-        reasons = explainer.reasons(self._edited(row, cases), target)[0] if cases.changes else ()
-        lines = cards.reason_lines(reasons)
+        lines = cards.reason_lines(explainer.reasons(self._edited(row, cases), target)[0])
         return part("what_if.html", cards=cards, scored=scored, changed=bool(cases.changes), lines=lines)
 
     def card(self, cases: _Cases) -> str:

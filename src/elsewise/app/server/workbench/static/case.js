@@ -56,6 +56,8 @@ class CaseView {
 
   rescore() {
     byId("reset").hidden = !this.isChanged();
+    // The result never shrinks, or the field that is being edited would move from under the pointer.
+    byId("result").style.minHeight = `${byId("result").childElementCount ? byId("result").offsetHeight : 0}px`;
     this.slots.result.fill((signal) => this.send("case/what_if", this.changes(), signal));
   }
 

@@ -1,7 +1,8 @@
 """`elsewise explain --out DIR/` on a long CSV file of Adult's rows, drawn again and again.
 
-`memory` runs a tenth of the rows and then all of them, in one process. `workers` runs them in one process,
-on two of joblib's, and on two of Dask's. Times are those of the whole command.
+`memory` runs a tenth of the rows and then all of them, in one process; as in a day's transactions, one row in
+twenty needs a search. `workers` runs rows that all need one: in one process, on two of joblib's, and on two
+of Dask's. Times are those of the whole command.
 `library` compares `n_jobs` of 1 and 2 in Python, with the rows in memory.
 
 Usage: python benchmarks/counterfactuals/large_jobs.py DATA memory|workers|library [--rows N] [--model M]
@@ -16,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import joblib
+import numpy as np
 import pandas as pd
 import psutil
 from cases import MODELS, Case, load
@@ -27,8 +29,12 @@ import elsewise as ew
 COMMAND = "-m elsewise explain queue.csv --model model.pkl --trust --reference history.csv --target >50K"
 
 
-def run(case: Case, home: Path, count: int, name: str, options: str = "") -> dict:
-    case.test.sample(count, replace=True, random_state=0).to_csv(home / "queue.csv", index=False)
+def run(case: Case, home: Path, count: int, name: str, options: str = "", searched: float = 1) -> dict:
+    meets = case.meets(case.test)
+    weights = np.where(meets, (1 - searched) / meets.sum(), searched / (~meets).sum())
+    case.test.sample(count, replace=True, weights=weights, random_state=0).to_csv(
+        home / "queue.csv", index=False
+    )
     command = [sys.executable, *f"{COMMAND} --out {name}/ {options}".split()]
     start, memory = time.perf_counter(), []
     job = psutil.Popen(
@@ -51,7 +57,9 @@ def run(case: Case, home: Path, count: int, name: str, options: str = "") -> dic
 
 
 def memory(case: Case, home: Path, count: int) -> pd.DataFrame:
-    return pd.DataFrame([run(case, home, rows, f"rows-{rows}") for rows in (count // 10, count)])
+    return pd.DataFrame(
+        [run(case, home, rows, f"rows-{rows}", searched=0.05) for rows in (count // 10, count)]
+    )
 
 
 def workers(case: Case, home: Path, count: int) -> pd.DataFrame:
@@ -67,7 +75,7 @@ def workers(case: Case, home: Path, count: int) -> pd.DataFrame:
 def library(case: Case, home: Path, count: int) -> pd.DataFrame:
     table, rows = (
         ew.TableExplainer(case.model, case.train),
-        case.test.sample(count, replace=True, random_state=0),
+        case.refused(len(case.test)).sample(count, replace=True, random_state=0),
     )
     seconds = {}
     for n_jobs in (1, 2):

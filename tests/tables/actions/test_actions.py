@@ -3,8 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import assume, given, settings
 
 import elsewise as ew
+
+from ..counterfactuals.test_properties import problems
+from ..generated import model_for
 
 CLASSES = ["refuse", "grant"]
 
@@ -132,3 +136,21 @@ def test_with_nothing_to_do_or_nothing_allowed_it_says_so(data, score, refused):
 def test_bad_input(data, score, keywords, message):
     with pytest.raises(ew.ElsewiseError, match=message):
         explainer(score, data).actions(data, **keywords)
+
+
+@settings(max_examples=8)
+@given(problems())
+def test_on_any_table_and_policy_the_model_bears_out_every_figure(problem):
+    data, policy = problem
+    assume(data.nunique().max() > 1)
+    model = model_for(data)
+    bar = np.quantile(model(data), 0.8)
+    assume(bar > model(data).min())
+    actions = ew.TableExplainer(model, data, policy=policy).actions(data, (bar, None), count=2)
+    for action in actions:
+        after = action.apply(data)
+        assert list(action.cases) == data.index[(model(after) >= bar) & (model(data) < bar)].tolist()
+        pd.testing.assert_frame_equal(after[list(policy.freeze)], data[list(policy.freeze)])
+        assert after.dtypes.equals(data.dtypes)
+    assert (model(actions.counterfactuals) >= bar).sum() == (model(data) >= bar).sum() + actions.turned.hits
+    assert len(json.loads(actions.to_json())["actions"]) == len(actions)

@@ -1,84 +1,64 @@
-"""A 14 px stamp (1.2% of the image) on chest X-rays: found when the CNN uses it, and in no rule when not."""
+"""A 13 px stamp (1% of the image) anywhere, which a fully trained ResNet-18 reads: is it in its region?"""
 
 import numpy as np
-from common import PREPROCESS, arguments, folder_of, labelled, someone_elses_cnn, vgg16
+import timm
+import torch
+from common import PREPROCESS, arguments, folder_of, labelled
+from PIL import Image
 
 import elsewise as ew
-from elsewise.images.data.files import read
 
-SIDE, IMAGES, CHECKED = 14, 200, 8
+SIDE, TRAINED, EXPLAINED, CHECKED, EPOCHS = 13, 256, 240, 60, 3
+CLASSES = "clean", "stamped"
 
 
-def stamped(path, random, fixed=False):
+def stamped(path, random):
     """The picture with a stamp, and where the stamp is."""
-    picture, (left, top) = read(path), (10, 104) if fixed else random.integers(2, 112, 2).tolist()
+    picture, (left, top) = Image.open(path).convert("RGB"), random.integers(128 - SIDE, size=2).tolist()
     picture.paste("white", (left, top, left + SIDE, top + SIDE))
     picture.paste("black", (left + 3, top + 3, left + SIDE - 3, top + SIDE - 3))
     return picture, np.s_[top : top + SIDE, left : left + SIDE]
 
 
-def used(paths, seed, args):
-    """The stamp is the only difference between the classes. Even seeds fix its place."""
-    random, fixed = np.random.default_rng(seed), seed % 2 == 0
-    drawn = random.choice(paths, IMAGES + CHECKED, replace=False)
-    images = [
-        (stamped(p, random, fixed)[0], "stamped") if n % 2 else (p, "clean")
-        for n, p in enumerate(drawn[:IMAGES])
+def half_stamped(paths, random):
+    return [
+        stamped(path, random)[0] if at % 2 else Image.open(path).convert("RGB")
+        for at, path in enumerate(paths)
     ]
-    cnn = ew.finetune(images, vgg16(args.cache), layers=2, epochs=2, seed=seed)
-    vision = ew.ImageExplainer(cnn, images, seed=seed)
-    rules = vision.rules(evidence=False)
-
-    new = [stamped(path, random, fixed) for path in drawn[IMAGES:]]
-    flips = (vision.predict(list(drawn[IMAGES:])) == "clean") & (
-        vision.predict([p for p, _ in new]) == "stamped"
-    )
-    looks = [
-        (vision.look(picture).region("c1"), vision.look(picture, sharp=False).region("c1"), at)
-        for picture, at in new
-    ]
-    held, area, coarse = np.mean(
-        [(sharp[at].mean(), sharp.mean(), blunt.mean()) for sharp, blunt, at in looks], axis=0
-    )
-    print(
-        f"run {seed}, {'fixed' if fixed else 'random'} place: "
-        f"the stamp flips {flips.sum()} of {CHECKED} new images; "
-        f"the first concept holds {held:.0%} of it in {area:.1%} of the image "
-        f"({coarse:.1%} unsharpened); {rules[0]}",
-        flush=True,
-    )
-    return held >= 0.8 and area <= 0.05
 
 
-def ignored(model, paths, classes, seed):
-    """A third of the images get the stamp, which the CNN never saw. No concept in the rules may follow it."""
+def trained(pictures):
+    """Every layer learns."""
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=2)
+    inputs, targets = torch.stack(list(map(PREPROCESS, pictures))), torch.arange(len(pictures)) % 2
+    optimiser = torch.optim.Adam(model.parameters(), 1e-3)
+    for _ in range(EPOCHS):
+        for rows in torch.randperm(len(inputs)).split(16):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(model(inputs[rows]), targets[rows]).backward()
+            optimiser.step()
+    return model.eval()
+
+
+def run(paths, seed):
+    torch.manual_seed(seed)
     random = np.random.default_rng(seed)
-    drawn, marked = random.choice(paths, 300, replace=False), random.random(300) < 1 / 3
-    images = [
-        stamped(path, random, seed % 2 == 0)[0] if mark else path
-        for path, mark in zip(drawn, marked, strict=True)
-    ]
-    vision = ew.ImageExplainer(model, images, preprocess=PREPROCESS, classes=classes, layer="maps", seed=seed)
-    rules, table = vision.rules(evidence=False), vision.state.measured.table
-    follows = max(np.corrcoef(table[f"{concept}_amount"], marked)[0, 1] for concept in rules.subjects)
-    flips = np.mean(vision.predict(images) != vision.predict(list(drawn))) / marked.mean()
-    print(
-        f"run {seed}: the stamp flips {flips:.0%}; "
-        f"concepts in the rules correlate {follows:.2f} at most with it",
-        flush=True,
-    )
-    return follows < 0.3
+    own, others, new = np.split(random.permutation(paths), [TRAINED, TRAINED + EXPLAINED])
+    model, pictures = trained(half_stamped(own, random)), half_stamped(others, random)
+    vision = ew.ImageExplainer(model, pictures, preprocess=PREPROCESS, classes=CLASSES, seed=seed)
+    checked = [stamped(path, random) for path in new[:CHECKED]]
+    read = vision.predict([picture for picture, _ in checked]) == "stamped"
+    regions = [(vision.look(picture).region("c1"), at) for picture, at in checked]
+    held, area = np.array([(region[at].mean() >= 0.8, region.mean()) for region, at in regions])[read].T
+    print(f"{vision}\n{vision.rules(evidence=False)}")
+    return f"read in {read.sum()}, in the first concept's region in {held.sum():.0f}, area {area.mean():.1%}"
 
 
 def main():
-    args = arguments(__doc__, ["chest_xray"], runs=10).parse_args()
+    args = arguments(__doc__, ["cats_dogs", "chest_xray"]).parse_args()
     for name in args.sets:
-        paths = labelled(folder_of(name, args))[0]
-        found = sum(used(paths, seed, args) for seed in args.seeds)
-        print(f"== {name}: found in {found} of {len(args.seeds)} runs")
-        model, paths, classes, _ = someone_elses_cnn(name, args)
-        clear = sum(ignored(model, paths, classes, seed) for seed in args.seeds)
-        print(f"== {name}: in no rule in {clear} of {len(args.seeds)} runs")
+        for seed in args.seeds:
+            print(f"== {name}, seed {seed}: {run(labelled(folder_of(name, args))[0], seed)}", flush=True)
 
 
 if __name__ == "__main__":

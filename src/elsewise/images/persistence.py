@@ -16,6 +16,7 @@ from torchvision.datasets.folder import default_loader
 
 from elsewise.errors import Argument, ElsewiseError
 from elsewise.images.concepts.projection import (
+    PER_CONCEPT,
     Appearance,
     ClassMaps,
     ConceptProjection,
@@ -165,7 +166,7 @@ def _projection(arrays: Mapping[str, Any], signed: bool) -> Projection:
     return ConceptProjection(
         ClassMaps(**tensors("weights", "context_weights", "bias")),
         Appearance(**tensors("axes", "usual")),
-        **tensors("prototypes", "owners", "spots", "lowest_cuts", "thresholds"),
+        **tensors("prototypes", *PER_CONCEPT),
     )
 
 

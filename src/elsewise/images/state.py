@@ -17,6 +17,7 @@ from elsewise.images.models.channels import correlations
 from elsewise.images.models.classifier import Classifier
 from elsewise.images.training.network import TunedNetwork
 from elsewise.results.concepts import Concept
+from elsewise.results.setting import cutoff_in_words
 from elsewise.rules import Partition
 
 
@@ -57,11 +58,10 @@ class FittedState:
     @property
     def setting(self) -> dict[str, str]:
         """What a report says about the model and the images."""
-        threshold = self.classifier.outcome.threshold
         return {
             "Model": f"{model_name(self.model)}, read at {self.classifier.network.layer}",
             "Data": f"{len(self.measured.sources):,} images",
-            **({} if threshold is None else {"Cut-off": f"{threshold:g}"}),
+            "Cut-off": cutoff_in_words(self.classifier.scores.outcome_for(None, None)),
         }
 
     def areas(self, concept: str) -> Floats:

@@ -1,5 +1,6 @@
 """Concepts on networks whose causes are known."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import nn
 
 import elsewise as ew
+from elsewise.images.concepts.projection import masks
 from elsewise.images.models.layer_pairs import packed, unpacked
 
 from .. import planted
@@ -136,3 +138,12 @@ def test_comparisons_are_only_offered_on_request(explain):
     assert [each.feature for each in offered] == pairs != []
     table = vision.measure(pictures[:20])
     assert table["c1_minus_c2"].to_numpy() == pytest.approx(table["c1_amount"] - table["c2_amount"], abs=1e-5)
+
+
+def test_only_the_strongest_concept_may_be_faint(vision):
+    projection = vision.state.extractor.projection.keep([0, 0])
+    maps = torch.zeros(3, 2, 8, 8)
+    maps[:, :, 4, 4] = projection.thresholds * torch.tensor([[0.7, 0.6], [0.7, 1.2], [0.3, 0.2]])
+    in_a_scene = replace(projection, lead_shares=torch.full((2,), 0.4))
+    assert masks(in_a_scene, maps).any((2, 3)).tolist() == [[True, False], [False, True], [False, False]]
+    assert masks(projection, maps).any((2, 3)).tolist() == [[False, False], [False, True], [False, False]]

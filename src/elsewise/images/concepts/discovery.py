@@ -32,6 +32,8 @@ _LEVELS = ENOUGH * np.linspace(0.6, 1.2, 13)
 """The strengths that are tried as the threshold of presence. Below them, a concept is in all of its class."""
 _LOWEST_CUT, _LOWEST_CUT_ON_PLAIN = 0.5, 0.25
 """Shares of its peak at which a wide region is outlined. In a scene, a lower cut takes in the neighbours."""
+_LEAD_SHARE = 0.4
+"""Where no class means "nothing there", the network goes by its best evidence even if that is faint."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ def discover(
     kept = _kept(importance, owners, present.any(0) & (owners != empty), count)
     projection = _with_thresholds(projection.keep(kept.tolist()), sample)[0]
     on_plain = is_local or empty is not None
+    if not on_plain:
+        projection = replace(projection, lead_shares=_LEAD_SHARE * projection.lead_shares)
     likeness = _likeness(projection, learner.unrefined(), sample)
     shares = importance[kept] / importance[kept].sum()
     return Discovery(classifier, sample, projection, sample.classes[owners[kept]], shares, likeness, on_plain)
@@ -134,6 +138,7 @@ def _clustered(
         are_small,
         lowest_cuts=torch.full((len(kinds),), _LOWEST_CUT_ON_PLAIN if on_plain else _LOWEST_CUT),
         thresholds=torch.zeros(len(kinds)),
+        lead_shares=torch.ones(len(kinds)),
     )
 
 

@@ -10,6 +10,7 @@ from elsewise.images.models.layer_pairs import unpacked
 
 FINE = 32
 """Regions are measured on maps enlarged to this many cells a side."""
+PER_CONCEPT = "owners", "spots", "lowest_cuts", "thresholds", "lead_shares"
 
 _NEIGHBOURS = torch.tensor([[1.0, 2, 1], [2, 4, 2], [1, 2, 1]])
 _DECISIVENESS = 50.0
@@ -75,6 +76,8 @@ class ConceptProjection:
     """The share of its peak at which a wide region is outlined."""
     thresholds: torch.Tensor
     """A concept is present where its strength passes this, which is the same for every image."""
+    lead_shares: torch.Tensor
+    """The share of its threshold that is enough for the strongest concept of an image."""
 
     def __call__(self, maps: torch.Tensor) -> torch.Tensor:
         """Images x concepts x height x width."""
@@ -100,14 +103,16 @@ class ConceptProjection:
     def keep(self, concepts: Sequence[int]) -> "ConceptProjection":
         """These concepts alone, in this order. They take over the evidence of others of their class."""
         at = list(concepts)
-        rows = {name: getattr(self, name)[at] for name in ("owners", "spots", "lowest_cuts", "thresholds")}
+        rows = {name: getattr(self, name)[at] for name in PER_CONCEPT}
         return replace(self, prototypes=self.prototypes[:, at], **rows)
 
     def levels(self, concept_maps: torch.Tensor) -> torch.Tensor:
         """The height at which each map is cut to give its region; infinite where the concept is absent."""
         cuts = (_SPOT_CUT * (_SPOT_CELLS / extents(concept_maps)).sqrt()).clamp(max=_SPOT_CUT)
         levels = torch.maximum(cuts, self.lowest_cuts) * concept_maps.amax((-2, -1))
-        return levels.where(strengths(concept_maps) > self.thresholds, torch.inf)[..., None, None]
+        found = strengths(concept_maps)
+        needed = self.thresholds * self.lead_shares.where(found == found.amax(-1, keepdim=True), 1)
+        return levels.where(found > needed, torch.inf)[..., None, None]
 
 
 def _whole(evidence: torch.Tensor, looks: torch.Tensor) -> torch.Tensor:

@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from elsewise.errors import ElsewiseError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "elsewise.json"
 RESTORE = "Restore it from a copy, or save again under a new name."
 _INCOMING = ".incoming"

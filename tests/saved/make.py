@@ -22,7 +22,9 @@ SIZE = 64
 def save_table(folder):
     rows = make_listings(400).drop(columns=["listing", "verdict"]).astype({"kind": "category"})
     policy = ew.Policy(**tomllib.loads(POLICY))
-    table = ew.TableExplainer(scam_score, rows, policy=policy, seed=7, classes=["legit", "scam"])
+    table = ew.TableExplainer(
+        scam_score, rows, policy=policy, seed=7, classes=["legit", "scam"], threshold=0.5
+    )
     table.save(folder / "table")
     table.rules().to_json(folder / "rules.json")
 

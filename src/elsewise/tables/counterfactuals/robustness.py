@@ -88,7 +88,7 @@ def robustness(fitted: FittedTable, goal: Goal, side: int) -> Robustness:
     exact = is_rule | (stepped & (trend.explained > _RULE_FIT))
     return Robustness(
         trend=trend,
-        curves=Curves.of(trend, marginal_trend(trend.basis, sample, slack), rank_lines(sample, slack)),
+        curves=Curves.of(trend, marginal_trend(trend.basis, sample, slack), rank_lines(trend, sample, slack)),
         means=trend.parts(sample).mean(axis=0),
         room=_room(fitted, goal, slack, trend.roughness, is_rule or bool(exact.any())),
         is_rule=is_rule,

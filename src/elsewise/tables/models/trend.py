@@ -255,15 +255,19 @@ def rank_curves(sample: Floats) -> Trend:
     return Trend(Basis(tuple(knots), np.ones(len(knots), bool)), levels, 0.0, np.zeros(0), 0.0)
 
 
-def rank_lines(sample: Floats, scores: Floats) -> Trend:
+def rank_lines(trend: Trend, sample: Floats, scores: Floats) -> Trend:
     """For each feature by itself, the least-squares line of the score on its rank.
 
-    A clear line is made steeper, since it leaves no doubt about the way, however steep the curve is.
+    A clear line is made steeper, since it leaves no doubt about the way, however steep the curve is. A faint
+    one is made flat if the trend ends up the other way: then the feature can be overdone, and has no way.
     """
     curves, known = rank_curves(sample), np.isfinite(sample)
     ranks = (curves.parts(sample) - 0.5) * known
     slopes = ranks.T @ (scores - scores.mean()) / np.maximum((ranks**2).sum(axis=0), 1e-12)
     correlations = np.abs(slopes) * ranks.std(axis=0) / (scores.std() or 1)
-    slopes *= np.maximum(correlations / _CLEAR_CORRELATION, 1)
+    low, high = trend.parts(np.array([knots[[0, -1]] for knots in curves.basis.knots]).T)
+    slopes *= np.where(
+        correlations > _CLEAR_CORRELATION, correlations / _CLEAR_CORRELATION, slopes * (high - low) > 0
+    )
     slopes = np.append(np.repeat(slopes, list(map(len, curves.basis.knots))), np.zeros(2 * len(slopes)))
     return replace(curves, coefficients=curves.coefficients * slopes)

@@ -46,6 +46,16 @@ def test_the_walk_through_a_fraud_queue_shows_what_it_says(tmp_path, monkeypatch
     assert made["audit"].findings == []
 
 
+def test_the_walk_through_decline_reasons_shows_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(ROOT / "docs/walkthroughs/decline-reasons.md", "python")), made := {})
+    result, declined = made["result"], made["declined"]
+    assert all(case.notice().startswith("Your application was declined.\nThe main reason") for case in result)
+    assert "late" in {case.reasons[0].feature for case in result}
+    assert result.counterfactuals["late"].equals(declined["late"])
+    assert (result.counterfactuals["income"] <= 1.15 * declined["income"]).all()
+
+
 def test_the_guide_for_large_jobs_runs():
     distributed, made = pytest.importorskip("distributed"), {}
     with distributed.LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster:

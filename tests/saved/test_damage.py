@@ -135,7 +135,7 @@ def test_altered_policies(tmp_path):
         ew.Policy.load(tmp_path / "policy.toml")
 
     def in_use(dice):
-        policy = ew.Policy(**with_odd_value(limits, dice), **tomllib.loads(POLICY))
+        policy = ew.Policy(**tomllib.loads(POLICY) | with_odd_value(limits, dice))
         assert ew.TableExplainer(scam_score, rows, policy=policy).explain(rows[:1])[0].status != "error"
 
     check_refusals(from_file, 10 * TRIES)

@@ -38,6 +38,7 @@ class Change:
     unit: str = field(default="{}", repr=False)
     advice: str | None = None
     """The same as something to do, with the new value first."""
+    format: str | None = field(default=None, repr=False, kw_only=True)
 
     def __str__(self) -> str:
         return self.statement

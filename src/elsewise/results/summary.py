@@ -151,7 +151,9 @@ def _change(changes: list[Change], answered: int) -> Recurring:
         return Recurring(first.feature, first.label, share, f"to {'missing' if new is None else new}", None)
     rising = 2 * (moves > 0).sum() >= len(moves)
     size = float(np.median(moves[(moves > 0) == rising]))
-    length = Style("", unit=first.unit).say(float(f"{abs(size):.3g}") if size % 1 else abs(size))
+    length = Style("", unit=first.unit, format=first.format).say(
+        float(f"{abs(size):.3g}") if size % 1 else abs(size)
+    )
     return Recurring(first.feature, first.label, share, f"{'up' if rising else 'down'} by {length}", size)
 
 

@@ -47,6 +47,7 @@ class Describer:
             reason=self._policy.reasons.get(str(feature.name)),
             advice=fill(wording.advice, label=style.label, old=was, new=quoted) if wording.advises else None,
             unit=style.unit,
+            format=style.format,
         )
 
     def contrast(self, row: int, gene: int, position: float, importance: float) -> Change:

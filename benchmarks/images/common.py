@@ -95,12 +95,6 @@ def plain_cnn(paths, targets, cache, seed=0, epochs=3):
     return model.eval()
 
 
-def without_memory(model):
-    """A `plain_cnn` that runs every layer every time, for timing."""
-    frozen, tuned = model.maps.layers
-    return nn.Sequential(nn.Sequential(*frozen[0].layers, *frozen[1:], *tuned), model.head).eval()
-
-
 def _train(model, inputs, targets, epochs):
     targets = torch.as_tensor(targets)
     optimiser = torch.optim.Adam(model.train().parameters(), lr=1e-4)

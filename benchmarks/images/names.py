@@ -1,8 +1,11 @@
-"""Suggested names against CelebA's attributes, which the CNN and SigLIP never see."""
+"""Suggested names for fine-tuned networks and saved explainers. CelebA's attributes check those of faces."""
+
+from pathlib import Path
 
 import pandas as pd
-from common import PREPROCESS, arguments, folder_of, someone_elses_cnn
+from common import arguments, folder_of
 from sklearn.metrics import roc_auc_score
+from why import fine_tuned
 
 import elsewise as ew
 
@@ -28,26 +31,26 @@ ATTRIBUTES = {
 }
 
 
+def against_attribute(vision, concept, paths, folder):
+    """Within one sex, since most attributes go with it and so does every concept."""
+    facts = pd.read_csv(folder / "labels.csv", index_col="file").eval("beard = 1 - no_beard")
+    known, attribute = facts.loc[[path.name for path in paths]], ATTRIBUTES[concept.name]
+    known = known[known["male"] == known["male"][known[attribute] == 1].mode()[0]]
+    table = vision.measure([path for path in paths if path.name in known.index])
+    return f"{attribute}: AUC {roc_auc_score(known[attribute], table[f'{concept.id}_amount']):.2f}"
+
+
 def main():
-    args = arguments(__doc__, ["celeba"], runs=1).parse_args()
-    model, paths, classes, _ = someone_elses_cnn("celeba", args)
-    facts = pd.read_csv(folder_of("celeba", args) / "labels.csv", index_col="file").eval(
-        "beard = 1 - no_beard"
-    )
-    for seed in args.seeds:
-        vision = ew.ImageExplainer(
-            model, paths, preprocess=PREPROCESS, classes=classes, layer="maps", seed=seed
-        )
-        concepts = vision.name_concepts()
-        table, known = vision.measure(vision.held_out), facts.loc[[path.name for path in vision.held_out]]
-        for concept in concepts:
-            amounts, check = table[f"{concept.id}_amount"].to_numpy(), "no attribute to check"
-            if attribute := ATTRIBUTES.get(concept.name):
-                # Within one sex, since most attributes go with it and so does every concept.
-                same = (known["male"] == known["male"][known[attribute] == 1].mode()[0]).to_numpy()
-                auc = roc_auc_score(known[attribute][same], amounts[same])
-                check = f"{attribute}: AUC {auc:.2f} within one sex"
-            print(f"{concept}: {check if concept.suggested else 'withheld'}", flush=True)
+    parser = arguments(__doc__, ["celeba", "cats_dogs", "chest_xray"], runs=1)
+    parser.add_argument("--saved", nargs="+", type=Path, default=[], help="folders of saved explainers")
+    args = parser.parse_args()
+    for name in args.sets:
+        vision, unseen = fine_tuned(folder := folder_of(name, args), None, args)
+        for concept in vision.name_concepts():
+            checked = name == "celeba" and concept.name in ATTRIBUTES
+            print(name, concept, against_attribute(vision, concept, unseen[:600], folder) if checked else "")
+    for saved in args.saved:
+        print(saved.name, *ew.load(saved).name_concepts(), sep="\n")
 
 
 if __name__ == "__main__":

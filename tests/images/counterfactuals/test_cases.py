@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.ndimage import label
 
 import elsewise as ew
-from elsewise.images.models.occlusion import FILLS, hide
+from elsewise.images.models.occlusion import hide
 
 from .. import planted
 
@@ -25,8 +25,7 @@ def test_hiding_finds_the_planted_mark_and_touches_nothing_else(vision, size, ma
     assert mask[red].all()
     assert mask.mean() == case.answers[0].cost < 0.06
     assert not case.answers[0].fragile
-    filled = [Image.fromarray(hide(np.asarray(picture), mask, fill)) for fill in FILLS]
-    assert list(vision.predict([after, *filled])) == ["clean"] * 3
+    assert list(vision.predict([after])) == ["clean"]
     assert vision.state.classifier.probabilities([after])[0, 1] == pytest.approx(
         case.answers[0].score, abs=1e-4
     )

@@ -1,6 +1,6 @@
 """Fill in a region of a picture, and measure what that does to the network against a control region."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,22 +10,18 @@ from numpy.typing import NDArray
 from elsewise.arrays import Bools, Floats
 from elsewise.images.data.pixels import resized
 
-Fill: TypeAlias = Literal["surroundings", "mean"]
-FILLS: tuple[Fill, ...] = ("surroundings", "mean")
 _LEAST_PROBABILITY = 1e-30
 
 
-def hide(pixels: NDArray[Any], mask: Bools, fill: Fill = "surroundings") -> NDArray[Any]:
+def hide(pixels: NDArray[Any], mask: Bools) -> NDArray[Any]:
     """Height x width x channels with the region filled in, and every other pixel exactly as it was.
 
-    "surroundings" spreads the colours around the region smoothly over it, which draws no edge for the
-    network to react to. "mean" is one flat colour. Neither depends on the hidden pixels.
+    The colours around the region are spread smoothly over it, which draws no edge for the network to react
+    to, and does not depend on the hidden pixels.
     """
     values, known = pixels.astype(np.float32), ~mask
     if not known.any():
         filling = values.mean(axis=(0, 1))
-    elif fill == "mean":
-        filling = values[known].mean(axis=0)
     else:
         filling = _spread(values * known[..., None], known.astype(np.float32))
     if pixels.dtype.kind in "iu":

@@ -105,7 +105,7 @@ class ModelOptions:
     missing: Annotated[float | None, _SIGNED] = None
     """The number that stood for a missing value when an XGBoost model was trained. Its file does not say."""
     classes: Annotated[tuple[str, ...], _SEVERAL] = ()
-    """Names for the model's outputs, in order, as in `legit,scam`."""
+    """Names for the model's outputs, in order, as in `legit,scam`; or ImageNet's groups, as in `cat,dog`."""
     output: Annotated[tuple[str, ...], _SEVERAL] = ()
     """Which output of the model to explain, by place or name; or its kind: probabilities, logits, amount."""
     threshold: float | None = None
@@ -153,6 +153,8 @@ class ConceptOptions:
     """A TOML file of names for concepts and zones."""
     suggest_names: bool = False
     """Let SigLIP suggest names for concepts. It downloads a large model."""
+    words: Annotated[tuple[str, ...], _SEVERAL] = ()
+    """Suggest names from these words, as in `crack,rust,burr`."""
 
 
 @Parameter(name="*", group=_OUTPUT)

@@ -16,6 +16,7 @@ from elsewise.app.demo.parts import write_parts
 from elsewise.app.files.models import load_model
 
 from ...images import planted
+from ...images.regions.test_names import by_colour
 from ..serving import serving
 
 MODEL = "--model red_net:model --size 64 --mean 0,0,0 --std 1 1 1"
@@ -56,6 +57,13 @@ def test_explain_and_serve_an_image(run, photos, tmp_path):
     assert planted.RedDetector()(planted.PREPROCESS(after)[None]).argmax() == 0
     assert (refused.status_code, "no readable image" in refused.text) == (422, True)
     assert "is for tables" in run(f"explain photos {MODEL} --count 2").err
+
+
+def test_names_are_suggested_from_the_users_words(run, photos, monkeypatch):
+    monkeypatch.setattr(ew.ImageExplainer.name_concepts, "__kwdefaults__", {"match": by_colour})
+    done = run(f"rules photos {MODEL} --no-evidence --words red,blue")
+    assert 'IF "red" is present' in done.out
+    assert "Suggested names" in done.out
 
 
 def test_a_swap_is_asked_for(run, photos):

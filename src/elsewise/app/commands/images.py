@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 import elsewise
 from elsewise import store
 from elsewise.app.files.models import load_attribute
-from elsewise.app.options import FileOptions, ImageOptions, Method, Setup, several
+from elsewise.app.options import ConceptOptions, FileOptions, ImageOptions, Method, Setup, several
 from elsewise.app.terminal import remark
 from elsewise.errors import ElsewiseError, as_bad_input, require_extra
 from elsewise.files.formats import IMAGE_NAME, SUFFIXES, blocks_of
@@ -64,8 +64,7 @@ def saved_explainer(setup: Setup) -> "ImageExplainer | None":
     if not (setup.model.model and folder.is_dir() and store.kind_of(folder) == "images"):
         return None
     explainer: ImageExplainer = elsewise.load(folder, loader=loader(setup.images))
-    explainer.rename(read_names(setup.concepts.names).concepts)
-    return explainer
+    return _named(explainer, setup.concepts)
 
 
 def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concepts") -> "ImageExplainer":
@@ -93,9 +92,14 @@ def build(setup: Setup, model: Any, backbone: str = "", method: Method = "concep
         n_jobs=setup.workers.n_jobs,
         **reading,
     )
-    if setup.concepts.suggest_names:
-        explainer.name_concepts()
-    explainer.rename(names.concepts)
+    return _named(explainer, setup.concepts)
+
+
+def _named(explainer: "ImageExplainer", options: ConceptOptions) -> "ImageExplainer":
+    """The file's names come first, so that no suggestion repeats one."""
+    explainer.rename(read_names(options.names).concepts)
+    if options.suggest_names or options.words:
+        explainer.name_concepts(several(options.words) or None)
     return explainer
 
 

@@ -1,35 +1,63 @@
-"""Suggest a name for each concept, by matching crops at its peaks against a list of words."""
+"""Suggest a name for each concept, by matching crops at its peaks against a list of words.
+
+A wrong name misleads more than none. So a word must suit the kind of picture, lead for most of the crops,
+and tell them from the same places in images that lack the concept.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.resources import files
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 
 from elsewise import progress
 from elsewise.arrays import Floats
 from elsewise.errors import ElsewiseError, require_extra
-from elsewise.images.regions.close_up import CloseUp
+from elsewise.images.regions.close_up import CloseUp, thumbnail
 from elsewise.images.state import FittedState
 from elsewise.results.concepts import Concept
 
 Matcher: TypeAlias = Callable[[Sequence[Image.Image], Sequence[str]], Floats]
 """Pictures x words: how well each pair goes together, as logits."""
+Box: TypeAlias = tuple[float, float, float, float]
 
 MODEL = "google/siglip-base-patch16-224"
-_CROPS = 12
-_CROP_SIDE = 0.375
-_LEAST_VOTES = 0.5
+_CROPS, _FEWEST_CROPS, _WHOLE_PICTURES = 8, 4, 6
+_CROP_SIDE, _PICTURE_SIDE = 0.375, 600
+_ANY_SCENE, _LEAST_SCENE_SHARE = "anything", 1 / 3
+_LEADING, _LEAST_VOTES = 3, 0.6
+"""A word must be among so many first for this share of the crops."""
+_LEAST_AUC = 0.8
+"""The share of pairs of a crop and a control in which the word fits the crop better."""
+_VAGUE = {"shadow", "glare", "plain background"}
+"""They fit any dark, bright or empty patch. Where one fits best, no built-in word is right."""
 _BATCH = 8
 
 
-def built_in_words() -> list[str]:
-    """The words that are tried unless the user gives others."""
-    lines = files("elsewise.images.regions").joinpath("words.txt").read_text(encoding="utf-8").splitlines()
-    return [line for line in lines if line and not line.startswith("#")]
+@dataclass(frozen=True)
+class _Crops:
+    """A concept at its peaks, and the same places in images that lack it."""
+
+    showing: Sequence[Image.Image]
+    controls: Sequence[Image.Image]
+
+
+@cache
+def vocabulary() -> dict[tuple[str, ...], list[str]]:
+    """The words that are tried unless the user gives others, under the kinds of picture that they suit."""
+    sections: dict[tuple[str, ...], list[str]] = {}
+    for line in files("elsewise.images.regions").joinpath("words.txt").read_text("utf-8").splitlines():
+        if line.startswith("["):
+            words = sections[tuple(line.strip("[]").split(", "))] = []
+        elif line and not line.startswith("#"):
+            words.append(line)
+    return sections
 
 
 def named(state: FittedState, words: Sequence[str] | None, match: Matcher) -> tuple[Concept, ...]:
@@ -37,67 +65,101 @@ def named(state: FittedState, words: Sequence[str] | None, match: Matcher) -> tu
     if words is not None and (isinstance(words, str) or not len(words)):
         raise ElsewiseError(f"words is {words!r}. Pass a list of words or phrases.")
     concepts = state.concepts
-    plain = {
-        concept.id: state.extractor.measures.plain_name(concept.id, concept.place) for concept in concepts
-    }
+    plain = {each.id: state.extractor.measures.plain_name(each.id, each.place) for each in concepts}
     free = [concept for concept in concepts if concept.suggested or concept.name == plain[concept.id]]
     if not free:
         return concepts
-    taken = {concept.name for concept in concepts if concept not in free}
-    allowed = [word for word in (built_in_words() if words is None else words) if word not in taken]
-    crops = [_crops(state, concept.id) for concept in free]
+    taken = [concept.name for concept in concepts if concept not in free]
+    rows = np.random.default_rng(state.seed).permutation(state.measured.parts.fit).tolist()
+    crops = [_crops(state, concept.id, rows) for concept in free]
+    wholes = [_picture(state, row) for row in rows[:_WHOLE_PICTURES]]
     renamed = {
         concept.id: replace(concept, name=name or plain[concept.id], suggested=name is not None)
-        for concept, name in zip(free, suggest_names(crops, allowed, match), strict=True)
+        for concept, name in zip(free, _suggested(wholes, crops, words, taken, match), strict=True)
     }
     return tuple(renamed.get(concept.id, concept) for concept in concepts)
 
 
-def _crops(state: FittedState, concept: str) -> list[Image.Image]:
-    """From the images that show most of a concept. Held-out ones are left to check the name on."""
-    areas, rows = state.areas(concept), state.measured.parts.fit
-    best = [row for row in rows[np.argsort(-areas[rows], kind="stable")[:_CROPS]] if areas[row]]
-    return [_crop_at_peak(CloseUp(state, state.measured.sources[row]), concept) for row in best]
-
-
-def _crop_at_peak(look: CloseUp, concept: str) -> Image.Image:
-    """A square of the picture around a concept's strongest response."""
-    picture = look.thumbnail(600)
-    heat = look.heat(concept, picture.size)
-    # The middle of the top, since a coarse map's very peak is always at the centre of a cell.
-    top = np.nonzero(heat >= 0.85 * heat.max())
-    nearest = np.hypot(*(axis - np.median(axis) for axis in top)).argmin()
-    side = max(1, round(_CROP_SIDE * min(picture.size)))
-    left, upper = (
-        int(np.clip(axis[nearest] - side // 2, 0, n - side))
-        for axis, n in zip(top[::-1], picture.size, strict=True)
-    )
-    return picture.crop((left, upper, left + side, upper + side))
-
-
-def suggest_names(
-    crops: Sequence[Sequence[Image.Image]], words: Sequence[str], match: Matcher
+def _suggested(
+    wholes: Sequence[Image.Image],
+    crops: Sequence[_Crops],
+    words: Sequence[str] | None,
+    taken: Sequence[str],
+    match: Matcher,
 ) -> list[str | None]:
-    """One word per concept, or None where its crops do not agree. No word is used twice."""
+    """One word per concept, or None. No word is used twice."""
+    scenes = list(dict.fromkeys(scene for own in vocabulary() for scene in own if scene != _ANY_SCENE))
+    built_in = (word for own in vocabulary().values() for word in own)
+    phrases = list(dict.fromkeys([*(words or ()), *built_in, *scenes]))
+    groups = [wholes, *(group for own in crops for group in (own.showing, own.controls))]
+    logits = match([picture for group in groups for picture in group], phrases)
+    parts = np.split(logits, np.cumsum([len(group) for group in groups])[:-1])
+    of_wholes, *tables = (pd.DataFrame(part, columns=phrases) for part in parts)
+    suitable = _suitable(of_wholes[scenes])
     # The built-in words compete with the user's too, or the least wrong of a short list would always win.
-    rivals = list(dict.fromkeys([*words, *built_in_words()]))
-    logits = match([crop for own in crops for crop in own], rivals)
-    each = np.split(logits, np.cumsum([len(own) for own in crops])[:-1])
-    # Some words go well with every crop of a data set. Half of that lead is taken away.
-    usual = logits.mean(0) / 2
-    names: list[str | None] = []
-    for own in each:
-        names.append(_agreed(own - usual, rivals, [word for word in words if word not in names]))
+    rivals, names = list(dict.fromkeys([*(words or ()), *suitable])), list[str | None]()
+    for showing, controls in zip(tables[::2], tables[1::2], strict=True):
+        fitting = _fitting(showing[rivals], controls[rivals])
+        allowed = set(words or takewhile(lambda word: word not in _VAGUE, fitting)) - {*taken, *names}
+        names.append(next((word for word in fitting if word in allowed), None))
     return names
 
 
-def _agreed(logits: Floats, rivals: Sequence[str], allowed: Sequence[str]) -> str | None:
-    """The best allowed word, if it is among the first three for most crops and for their mean."""
-    if len(logits) < 3:
-        return None
-    votes = (logits >= np.sort(logits, axis=1)[:, -3:-2]).mean(0)
-    leading = np.argsort(-logits.mean(0))[:3]
-    return next((rivals[at] for at in leading if rivals[at] in allowed and votes[at] >= _LEAST_VOTES), None)
+def _suitable(logits: pd.DataFrame) -> list[str]:
+    """The built-in words that can occur in pictures with these logits for the kinds of picture."""
+    kinds = logits.idxmax(axis=1)
+    return [
+        word
+        for scenes, words in vocabulary().items()
+        if _ANY_SCENE in scenes or kinds.isin(scenes).mean() >= _LEAST_SCENE_SHARE
+        for word in words
+    ]
+
+
+def _fitting(showing: pd.DataFrame, controls: pd.DataFrame) -> list[str]:
+    """The words that pass, the best first. Both tables are crops x words."""
+    if len(showing) < _FEWEST_CROPS:
+        return []
+    # Some words go well with every crop of a data set. Half of that lead is taken away.
+    own = showing - controls.mean() / 2
+    votes = (own.rank(axis=1, ascending=False) <= _LEADING).mean()
+    telling = (showing.to_numpy()[:, None] > controls.to_numpy()).mean((0, 1))
+    passing = own.mean()[(votes >= _LEAST_VOTES) & (telling >= _LEAST_AUC)]
+    return list(passing.sort_values(ascending=False).index)
+
+
+def _crops(state: FittedState, concept: str, rows: Sequence[int]) -> _Crops:
+    """Of these images, the clearest and the faintest. Held-out ones are left to check the name on."""
+    areas, strengths = state.areas(concept), state.strengths(concept)
+    ranked = sorted(rows, key=lambda row: strengths[row])
+    best = [row for row in ranked[::-1][: min(_CROPS, len(rows) // 2)] if areas[row]]
+    showing, controls = [], []
+    for row, other in zip(best, ranked, strict=False):
+        look = CloseUp(state, state.measured.sources[row], sharp=False)
+        box = _around_peak(look, concept)
+        showing.append(_cropped(look.thumbnail(_PICTURE_SIDE), box))
+        controls.append(_cropped(_picture(state, other), box))
+    return _Crops(showing, controls)
+
+
+def _picture(state: FittedState, row: int) -> Image.Image:
+    return thumbnail(state.classifier.pipeline.load(state.measured.sources[row]).picture, _PICTURE_SIDE)
+
+
+def _around_peak(look: CloseUp, concept: str) -> Box:
+    """A square around a concept's strongest response, in shares of the picture's sides."""
+    size = look.thumbnail().size
+    heat = look.heat(concept, size)
+    # The middle of the top, since a coarse map's very peak is always at the centre of a cell.
+    top = np.argwhere(heat >= 0.85 * heat.max())
+    centre = top[np.square(top - np.median(top, axis=0)).sum(1).argmin(), ::-1] / size
+    sides = _CROP_SIDE * min(size) / np.array(size)
+    left, upper = np.clip(centre - sides / 2, 0, 1 - sides)
+    return left, upper, left + sides[0], upper + sides[1]
+
+
+def _cropped(picture: Image.Image, box: Box) -> Image.Image:
+    return picture.crop(tuple(np.rint(np.multiply(box, picture.size * 2)).tolist()))
 
 
 def siglip(pictures: Sequence[Image.Image], words: Sequence[str]) -> Floats:

@@ -53,10 +53,11 @@ def link_keys(names: Iterable[Hashable]) -> Iterator[str]:
 def _entry(case: Explanation, key: str, card: str) -> dict[str, Any]:
     """What the page's filters go by."""
     stated = [change for part in case.passages() if not isinstance(part, str) for change in part.changes]
+    lacking = [f"lacks {name}" for name in case.needs] if isinstance(case, ImageExplanation) else []
     facets = {
         "status": [status_of(case)],
         "outcome": [] if case.outcome is None else [str(case.outcome)],
-        "reason": [each.label for each in case.reasons or stated or case.changes],
+        "reason": [each.label for each in case.reasons or stated or case.changes] + lacking,
         "change": [change.label for change in case.changes] if case.reasons else [],
     }
     text = " ".join(

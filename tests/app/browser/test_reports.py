@@ -1,3 +1,4 @@
+import re
 from io import BytesIO
 
 import numpy as np
@@ -98,15 +99,11 @@ def test_printing_gives_every_case_or_the_linked_one_alone(visit, queue):
     page = visit(queue)
     expect(page.locator("#more")).to_be_visible()
     expect(page.locator(".case")).to_have_count(50)
-    page.evaluate(
-        "addEventListener('beforeprint', () => window.printed = document.querySelectorAll('.case').length)"
-    )
-    page.pdf(page_ranges="1")
-    assert page.evaluate("window.printed") == 120
+    page.add_style_tag(content=".case { break-before: page } .case :is(.halves, .gauge) { display: none }")
+    assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1 + 120
     page.goto(f"{page.url}#case=1116")
     expect(page.locator(".case h3")).to_contain_text(["Row 1116"])
-    page.pdf()
-    assert page.evaluate("window.printed") == 1
+    assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1 + 1
 
 
 def test_a_log_axis_is_one_and_marks_what_lies_beyond_it(visit):

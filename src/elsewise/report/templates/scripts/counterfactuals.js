@@ -7,18 +7,20 @@ const filters = new Filters(() => show(pageSize));
 let matching = cases;
 let shown = pageSize;
 let printing = false;
+const printLayout = matchMedia("print");
 
 /** The case that the address names, or else so many of those that match. */
 function show(count) {
   const alone = cases.find((entry) => entry.key === address.get("case"));
   matching = filters.apply(cases);
   shown = count;
-  const visible = alone ? [alone] : printing ? matching : matching.slice(0, shown);
+  const whole = printing || printLayout.matches;
+  const visible = alone ? [alone] : whole ? matching : matching.slice(0, shown);
   byId("cards").innerHTML = visible.map((entry) => entry.card).join("");
   byId("overview").hidden = Boolean(alone);
   byId("alone").hidden = !alone;
   if (alone) byId("cards").querySelector("details")?.setAttribute("open", "");
-  countShown(alone || printing);
+  countShown(alone || whole);
 }
 
 function countShown(whole) {
@@ -42,7 +44,6 @@ function follow(event) {
 }
 
 function setPrinting(now) {
-  if (printing === now) return;
   printing = now;
   show(shown);
 }
@@ -59,6 +60,6 @@ document.addEventListener("click", follow);
 addEventListener("popstate", () => show(shown));
 addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));
-matchMedia("print").addEventListener("change", (media) => setPrinting(media.matches));
-printing = matchMedia("print").matches;
+// Some converters to PDF only switch the layout. A browser that prints switches it to and fro.
+printLayout.addEventListener("change", () => printing || show(shown));
 show(pageSize);

@@ -19,7 +19,9 @@ export async function ask(path, { body, signal, method = body ? "POST" : "GET" }
     body = JSON.stringify(body);
   }
   const reply = await fetch(path, { method, headers, body, signal, cache: "no-store" }).catch((error) => {
-    throw signal?.aborted ? error : new Refusal("The server does not answer. See that it runs, and try again.");
+    // A browser fails in the same way if a file has changed on disk since it was chosen.
+    const changed = body instanceof FormData ? " If a file has changed or moved, load it again." : "";
+    throw signal?.aborted ? error : new Refusal(`The server does not answer. See that it runs.${changed}`);
   });
   if (reply.ok) return reply;
   const { detail } = await reply.json().catch(() => ({}));
@@ -107,6 +109,12 @@ export const target = {
   get value() {
     const values = this.controls.map(({ value }) => (value === "" ? null : byId("wanted") ? JSON.parse(value) : Number(value)));
     return byId("wanted") ? values[0] : values;
+  },
+
+  /** Whether the score must rise to get there. */
+  get isHigh() {
+    const wanted = byId("wanted");
+    return wanted ? wanted.length === 3 && wanted.selectedIndex === 2 : this.value[1] === null;
   },
 
   watch(onChange) {

@@ -1,7 +1,7 @@
 // The list of cases: loading, scoring, filtering and choosing one.
 
 import { address, byId, counted, Filters } from "../scripts/filters.js";
-import { complain, note, offerDownloads, Refusal, Slot } from "./api.js";
+import { complain, note, offerDownloads, Refusal, Slot, target } from "./api.js";
 
 const PAGE = 100;
 const sideBySide = matchMedia("(min-width: 48rem)");
@@ -53,6 +53,8 @@ export class Queue {
     this.#scoring.abort();
     const { signal } = (this.#scoring = new AbortController());
     complain(null);
+    // Unless another order is chosen, the cases that are furthest from the wanted outcome come first.
+    for (const option of byId("sort").options) option.defaultSelected = option.value === (target.isHigh ? "lowest" : "highest");
     this.#ranked = false;
     this.#open(null);
     for (const each of this.cases) this.#take(each, {});

@@ -9,7 +9,7 @@ const limit = (name) => Number(byId("top").dataset[name]);
 function checkSize(what, bytes) {
   if (bytes <= limit("mostBytes")) return;
   const [size, most] = [bytes, limit("mostBytes")].map((each) => (each / 1e6).toLocaleString("en"));
-  throw new Refusal(`${what} ${size} MB, and the limit is ${most} MB. Send less, or raise --max-megabytes.`);
+  throw new Refusal(`${what} ${size} MB, and the limit is ${most} MB. Send less, or raise --max-megabytes.`, 413);
 }
 
 function form(files, options) {

@@ -126,6 +126,9 @@ export class Actions extends Survey {
     const scope = byId("actions").querySelector(".scope");
     scope.textContent = "";
     if (!matching.length) throw new Refusal("The queue shows no case that lacks the wanted outcome. Load some, or clear its filters.");
+    if (target.value === null && new Set(matching.map(({ entry }) => entry.outcome ?? null)).size > 1) {
+      throw new Refusal("These cases have different outcomes. Choose the wanted one, at the top of the page.");
+    }
     const count = Math.min(matching.length, source.mostOf(matching));
     const cases = Array.from({ length: count }, (_, at) => matching[Math.floor((at * matching.length) / count)]);
     const sample = count < matching.length ? `an even sample of ${count.toLocaleString("en")} of ` : "";

@@ -28,6 +28,7 @@ def blocks(page, language):
         ("tables.md", "why.html"),
         ("rules.md", "rules.html"),
         ("audit.md", "audit.html"),
+        ("actions.md", "actions.html"),
     ],
 )
 def test_the_guides_for_tables_run(page, report, tmp_path, monkeypatch):
@@ -42,7 +43,7 @@ def test_the_walk_through_a_fraud_queue_shows_what_it_says(tmp_path, monkeypatch
     assert {case.reasons[0].feature for case in made["result"]} >= {"rent", "hours_since_signup"}
     assert (made["verified"].outcome == "legit").mean() < 0.2
     assert made["actions"].turned.value > 0.9
-    assert {step.feature for step in made["actions"][0].steps} <= {"rent", "hours_since_signup"}
+    assert {step.feature for step in made["actions"][0].steps} >= {"rent", "hours_since_signup"}
     assert made["audit"].findings == []
 
 

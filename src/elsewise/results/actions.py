@@ -48,9 +48,9 @@ class Action:
     held_out: Share
     """Turned, among rows that had no part in choosing the actions."""
     cost: float
-    """The median over the rows that it turns."""
+    """The median over the rows that it changes, turned or not, so that actions can be compared."""
     cases: tuple[Hashable, ...] = field(repr=False)
-    """The names of those rows."""
+    """The names of the rows that it turns."""
     apply: Callable[[Any], Any] = field(repr=False, compare=False)
     """Takes any rows, and gives them with these steps taken wherever the policy allows it."""
 

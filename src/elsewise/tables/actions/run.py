@@ -48,7 +48,7 @@ class _Taken:
 
     @property
     def typical_cost(self) -> float:
-        return float(np.median(self.cost[self.turned]))
+        return float(np.median(self.cost[self.candidates.sizes > 0]))
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Action:
     """Turned, among rows that had no part in choosing the actions."""
     cost: float
     """The median over the rows that it changes, turned or not, so that actions can be compared."""
+    best_for: int
+    """The number of rows that it serves better than the other actions do, by room and effort."""
     cases: tuple[Hashable, ...] = field(repr=False)
     """The names of the rows that it turns."""
     apply: Callable[[Any], Any] = field(repr=False, compare=False)
@@ -56,7 +58,8 @@ class Action:
 
     @property
     def text(self) -> str:
-        return f"Turns {_shares(self)}, at a typical cost of {self.cost:.2f}"
+        rows = f"{self.best_for:,} row{'s' * (self.best_for != 1)}"
+        return f"Turns {_shares(self)} at a typical cost of {self.cost:.2f}, and suits {rows} best"
 
     def __str__(self) -> str:
         follows = [f"(and, where that requires it, move {', '.join(self.follows)})"] if self.follows else []

@@ -44,6 +44,7 @@ def test_the_shares_are_what_the_model_gives_for_the_steps_as_stated(data, score
         pd.testing.assert_frame_equal(action.apply(refused), by_hand(refused, action))
         assert abs(action.held_out.value - action.turned.value) < 0.1
     assert actions.turned.hits == np.any(turned, axis=0).sum() > 0.95 * len(refused)
+    assert sum(action.best_for for action in actions) == actions.turned.hits
     assert len(refused) / 3 <= actions.held_out.total < len(refused)
     ways = {step[:2] for step in steps_of(actions)}
     assert ways <= {("income", "at_least"), ("debt", "at_most"), ("home", "set")}

@@ -316,7 +316,8 @@ def restore(
     if model is None:
         raise ElsewiseError("A saved explainer holds no model. Pass yours: load(folder, model=model).")
     data, settings, probes = read(saved, policy)
-    table = TableExplainer(model, data, **settings | ({} if threshold is None else {"threshold": threshold}))
+    settings |= {} if threshold is None else {"threshold": threshold}
+    table = TableExplainer(model, data, **settings)
     if probes is not None and (difference := probes_differ(table.fitted, probes)):
         warnings.warn(
             f"This is not the model that the explainer was saved with: {difference}. Its answers are about "

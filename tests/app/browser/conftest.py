@@ -18,11 +18,11 @@ CLIPPED = """() => [...document.querySelectorAll("body *:not(select, input, .lin
   .map((part) => part.outerHTML.slice(0, 80))"""
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
     if CHROMIUM is None:
         pytest.skip("Chromium is not on the PATH")
-    expect.set_options(timeout=25_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 

@@ -82,7 +82,6 @@ def test_long_work_lets_short_work_in_on_its_own_thread():
         short = scheduler.run(lambda: passed.append(threading.current_thread()))
         return await asyncio.gather(scheduler.run_long(long), short)
 
-    # Playwright keeps an event loop running on the main thread.
-    with ThreadPoolExecutor(1) as worker, ThreadPoolExecutor(1) as loop:
-        thread, _ = loop.submit(asyncio.run, both(Scheduler(worker, 20))).result()
+    with ThreadPoolExecutor(1) as worker:
+        thread, _ = asyncio.run(both(Scheduler(worker, 20)))
     assert passed == [thread]

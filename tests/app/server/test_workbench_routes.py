@@ -83,6 +83,21 @@ def test_each_field_of_the_form_can_be_sent_back_as_it_is_or_changed(client):
         assert f"<b>{model(meant).item():.1f}</b>" in ask(client, "case/what_if", records, changes=sent).text
 
 
+def test_an_edit_mends_a_row_that_the_model_fails_on_and_classes_stay_whole_numbers():
+    table = ew.TableExplainer(
+        lambda x: (x.age / 100).where(x.age < 100), pd.DataFrame({"age": range(100)}), classes=[0, 1]
+    )
+    client = TestClient(
+        create_app(table, ThreadPoolExecutor(1), Limits(9, 999, 9)), base_url="http://localhost"
+    )
+    records = ['{"age": 700}', '{"age": 20}']
+    assert ["error" in entry for entry in ask(client, "entries", records, target=0).json()] == [True, False]
+    assert "error" in ask(client, "entries", records[:1], target=0).json()[0]
+    for record in records:
+        shown = ask(client, "case/what_if", [record], target=0, changes={"age": "70"}).text
+        assert '"1" (70% class 1)' in unescape(shown)
+
+
 def test_a_file_beyond_the_limit_is_refused_by_its_own_name(client, monkeypatch):
     monkeypatch.setattr(queue_file, "MOST_ROWS", 100)
     assert upload(client, REFERENCE).json()["detail"].startswith("a.parquet has 120 rows")

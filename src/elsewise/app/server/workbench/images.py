@@ -10,10 +10,10 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import BaseModel, Field, Json
 
+from elsewise.app.server.batch import Target
 from elsewise.app.server.gate import Limits
 from elsewise.app.server.images import ServedImages
 from elsewise.app.server.replies import Format, csv_part, reply
-from elsewise.app.server.rows import Target
 from elsewise.app.server.scheduler import Scheduler
 from elsewise.app.server.surveys import Surveys
 from elsewise.app.server.uploads import Upload
@@ -80,7 +80,8 @@ def picture_routes(served: ServedImages, scheduler: Scheduler, limits: Limits, s
     ) -> HTMLResponse:
         values = partial(bench.values, await surveys.rules(evidence=False))
         draw = values if name == "values" else bench.what_if if name == "what_if" else bench.card
-        return HTMLResponse(await scheduler.run(partial(draw, *await _uploads([file], options), options)))
+        [upload] = await _uploads([file], options)
+        return HTMLResponse(await scheduler.run(partial(draw, upload, options)))
 
     @router.post("/download")
     async def download(file: list[UploadFile], options: _Form, format: Format) -> Response:

@@ -12,10 +12,11 @@ from pydantic import BaseModel, Field, Json
 
 from elsewise import progress
 from elsewise.app.options import FileOptions
+from elsewise.app.server.batch import Batch, Question, Target
 from elsewise.app.server.gate import Limits
 from elsewise.app.server.records import Records
 from elsewise.app.server.replies import MEDIA_TYPES, Format, csv_part, reply
-from elsewise.app.server.rows import Batch, Question, Target, example_target
+from elsewise.app.server.rows import example_target
 from elsewise.app.server.scheduler import Scheduler
 from elsewise.app.server.uploads import Upload
 from elsewise.app.server.workbench.page import Desk, entry, part
@@ -177,10 +178,12 @@ class _Bench:
 
     def what_if(self, cases: _Cases) -> str:
         explainer, row = self._explainer, self._conformed(cases)
-        scored = explainer.what_if(row, self.records.changes(cases.changes), cases.target, why=False).iloc[0]
-        target = self._target(cases, scored.old_outcome)
+        found = explainer.what_if(row, self.records.changes(cases.changes), cases.target, why=False)
+        # An edit may mend a row that the model fails on, which then has no earlier score.
+        [scored] = found.fillna({"old_score": found.score}).to_dict("records")
+        target = self._target(cases, scored["old_outcome"])
         voice = self._voice(target)
-        cards = Cards(voice, {}, {}, Axis.spanning([scored.old_score, scored.score], voice))
+        cards = Cards(voice, {}, {}, Axis.spanning([scored["old_score"], scored["score"]], voice))
         lines = cards.reason_lines(explainer.reasons(self._edited(row, cases), target)[0])
         return part("what_if.html", cards=cards, scored=scored, changed=bool(cases.changes), lines=lines)
 

@@ -62,6 +62,19 @@ def what_if(url, queue):
         print(f"A what-if by the {name}: median {median(each):.1f} ms, 95% within {most:.1f} ms")
 
 
+def a_queue(url, listings):
+    """The workbench's own requests for a file, without the browser."""
+    with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+        upload = {"files": {"file": ("queue.csv", listings.to_csv(index=False))}, "data": {"options": "{}"}}
+        started = time.perf_counter()
+        rows = [case["record"] for case in answered(client, "/workbench/queue", **upload).json()["cases"]]
+        for what, size, why in (("scored", 1000, False), ("with reasons", 200, True)):
+            for at in range(0, len(rows), size):
+                body = {"rows": rows[at : at + size], "target": "legit", "why": why}
+                answered(client, "/workbench/entries", json=body)
+            print(f"A file of {len(rows):,} rows is {what} after {time.perf_counter() - started:.1f} s")
+
+
 def answered(client, path, **request):
     return client.post(path, **request).raise_for_status()
 
@@ -154,6 +167,7 @@ def main():
                 url = server.stderr.readline().split()[2]
                 overhead(url, explainer, queue)
                 what_if(url, queue)
+                a_queue(url, make_listings(10_000, seed=1))
                 heavy = heavy_requests(queue, make_listings(50_000, seed=1))
                 for path, request in heavy.items():
                     beside(url, queue, path, request)

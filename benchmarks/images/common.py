@@ -8,13 +8,11 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import plain
 import timm
 import torch
 from torch import nn
 
 import elsewise as ew
-from elsewise.images.data.inventory import list_images
 from elsewise.images.data.preprocessing import Pipeline, Preprocess
 
 PREPROCESS = Preprocess(128)
@@ -76,35 +74,6 @@ def vgg16(cache):
     return model
 
 
-def plain_cnn(paths, targets, cache, seed=0, epochs=3):
-    """A CNN trained the usual way, without elsewise: VGG16's last two convolutions and a dense head."""
-    torch.manual_seed(seed)
-    features = vgg16(cache).features
-    frozen, tuned = features[:3].requires_grad_(False), features[3:-1]
-    head = plain.dense_head(max(targets) + 1)
-    tail = nn.Sequential(tuned, head)
-    key = hashlib.sha1(
-        repr(([path.name for path in paths], list(targets), seed, epochs)).encode()
-    ).hexdigest()
-    if not (weights := cache / f"{key}.pt").exists():
-        _train(tail, torch.cat([frozen(batch) for batch in batches(paths)]), targets, epochs)
-        torch.save(tail.state_dict(), weights)
-    tail.load_state_dict(torch.load(weights))
-    model = nn.Sequential()
-    model.maps, model.head = Remembered(nn.Sequential(frozen, tuned), cache / key), head
-    return model.eval()
-
-
-def _train(model, inputs, targets, epochs):
-    targets = torch.as_tensor(targets)
-    optimiser = torch.optim.Adam(model.train().parameters(), lr=1e-4)
-    for _ in range(epochs):
-        for rows in torch.randperm(len(inputs)).split(32):
-            optimiser.zero_grad()
-            nn.functional.cross_entropy(model(inputs[rows]), targets[rows]).backward()
-            optimiser.step()
-
-
 def finetuned(name, seed, args):
     """`finetune` at its defaults. The result is kept, so delete the cache after a change to training."""
     file = args.cache / f"{name}-{seed}.pt"
@@ -122,13 +91,3 @@ def labelled(folder):
     paths = sorted(folder.glob("*/*.jpg"))
     classes, targets = np.unique([path.parent.name for path in paths], return_inverse=True)
     return np.array(paths), targets, classes.tolist()
-
-
-def someone_elses_cnn(name, args):
-    """A plain CNN trained on 1,200 images of a set; then the other images, the classes and the patients."""
-    paths, targets, classes = labelled(folder_of(name, args))
-    order = np.random.default_rng(0).permutation(len(paths))
-    own, rest = order[:1200], np.sort(order[1200:])
-    listing = list_images(folder_of(name, args))
-    groups = listing.groups and dict(zip(listing.sources, listing.groups, strict=True)).get
-    return plain_cnn(paths[own], targets[own].tolist(), args.cache), list(paths[rest]), classes, groups

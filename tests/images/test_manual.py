@@ -1,12 +1,14 @@
 """The examples in the guides for images run as they are printed. Only the downloads are stood in for."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 
 import elsewise as ew
 
@@ -56,3 +58,16 @@ def test_the_guide_to_counterfactuals_runs(vision, paths, tmp_path, monkeypatch,
     exec(examples("image-counterfactuals.md"), {"vision": vision, "new_paths": paths[:1]})
     assert 'hidden, this is "clean"' in capsys.readouterr().out
     assert {path.name for path in tmp_path.iterdir()} == {"after.png", "why.html"}
+
+
+def test_the_walk_through_finds_the_tag(without_downloads, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ew, "finetune", partial(ew.finetune, size=64, layers=1, epochs=2))
+    monkeypatch.setattr("elsewise.images.concepts.class_maps._STEPS", 30)
+    exec(examples("walkthroughs/shortcuts.md"), made := {})
+    with_tag = {
+        str(path) for path in Path("parts").glob("*/*") if Image.open(path).getpixel((6, 146))[0] > 150
+    }
+    assert set(made["tagged"]) == with_tag
+    assert made["audit"].findings[0].text.startswith("A mark at the bottom left")
+    assert "A mark at the bottom left" in " ".join(str(made["again"]).split())

@@ -48,8 +48,10 @@ class RobX:
         }
 
     def _moved(self, start: np.ndarray, bar: float) -> np.ndarray:
+        # A forest's scores may never reach a high bar, and then the most stable rows set it.
+        bar = min(bar, np.sort(self.pool_stability)[-NEIGHBOURS])
         stable = self.pool[self.pool_stability >= bar]
-        if not len(stable) or self.stability(start[None])[0] >= bar:
+        if self.stability(start[None])[0] >= bar:
             return start
         nearest = stable[np.abs(stable - start).sum(axis=1).argsort()[:NEIGHBOURS]]
         for share in [*(1 - (1 - STEP) ** np.arange(1, STEPS)), 1]:

@@ -11,7 +11,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.columns import as_floats, is_integer
 from elsewise.search.candidates import Candidates
 from elsewise.tables.data.derived import Derived
-from elsewise.tables.data.features import MISSING, Category, Feature, plain, typed
+from elsewise.tables.data.features import MISSING, Category, Feature, Number, plain, typed
 from elsewise.tables.data.schema import Schema, same_dtype, with_categories
 
 
@@ -27,13 +27,7 @@ class Decoder:
 
     def frame(self, candidates: Candidates) -> tuple[pd.DataFrame, Bools]:
         """The table, and for each candidate whether its derived columns stay within their data's range."""
-        changed = self._changed(candidates)
-        frame = self._framed(
-            {
-                name: changed[name] if name in changed else self._own(name).take(candidates.owner)
-                for name in self.dtypes
-            }
-        )
+        frame = self._by_column(candidates) if self._matrix is None else self._as_matrix(candidates)
         sound = np.ones(len(candidates), bool)
         for derived in self._derived:
             sound &= self._recompute(frame, derived, candidates.owner)
@@ -45,6 +39,29 @@ class Decoder:
         if not self._derived:
             return self._framed(changed)
         return self.frame(candidates)[0][[*changed, *(derived.column for derived in self._derived)]]
+
+    @cached_property
+    def _matrix(self) -> tuple[np.ndarray, Ints] | None:
+        """Rows that are numbers of one type, and each gene's column. As one array they are far faster."""
+        dtype, *others = set(self.dtypes.values())
+        if others or not (isinstance(dtype, np.dtype) and dtype.kind in "fiu"):
+            return None
+        if any(type(feature) is not Number for feature in self._features):
+            return None
+        return self._rows.to_numpy(), self._rows.columns.get_indexer([f.name for f in self._features])
+
+    def _as_matrix(self, candidates: Candidates) -> pd.DataFrame:
+        assert self._matrix
+        (rows, places), cells = self._matrix, candidates.cells
+        values = rows.take(candidates.owner, axis=0)
+        values[cells.candidate, places[cells.feature]] = np.where(cells.value == MISSING, np.nan, cells.value)
+        return pd.DataFrame(values, columns=self._rows.columns, copy=False)
+
+    def _by_column(self, candidates: Candidates) -> pd.DataFrame:
+        changed, owner = self._changed(candidates), candidates.owner
+        return self._framed(
+            {name: changed[name] if name in changed else self._own(name).take(owner) for name in self.dtypes}
+        )
 
     def _changed(self, candidates: Candidates) -> dict[Hashable, Any]:
         cells, columns = candidates.cells, {}

@@ -33,7 +33,7 @@ def tagged(path, random):
 
 
 def fine_tuned(folder, tag, args):
-    """An explainer of a fine-tuned ResNet-18, and images that neither has seen, from the end of the set."""
+    """An explainer of a fine-tuned ResNet-18, and images that neither has seen."""
     paths = np.random.default_rng(0).permutation(sorted(folder.glob("*/*.jpg"))).tolist()
     random, labels = np.random.default_rng(1), [path.parent.name for path in paths[:TRAINING]]
     images = [
@@ -44,7 +44,7 @@ def fine_tuned(folder, tag, args):
         size = Image.open(paths[0]).width
         ew.finetune(images, size=size, layers=2, epochs=4, labels=labels).save(saved)
     vision = ew.ImageExplainer(ew.load(saved), images[:EXPLAINED], labels=labels[:EXPLAINED])
-    return vision, paths[TRAINING:][::-1]
+    return vision, paths[-100:TRAINING:-1]
 
 
 def probed(folder, backbone, args):

@@ -55,7 +55,7 @@ class ImageExplanation(Explanation):
             return f"No regions were found that change this when they are taken from {self.swapped_with}."
         if self.fill_flips:
             return "Hiding regions changes this only through the blur that it leaves, which is no reason."
-        return "No hiding was found that changes this, and hiding cannot add what is missing."
+        return "No hiding was found that reliably changes this, and hiding cannot add what is missing."
 
     def _scored(self, outcome: Any, score: float) -> str:
         """A class with its own probability, which of two classes is not always the stored one."""

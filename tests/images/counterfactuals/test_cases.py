@@ -140,7 +140,7 @@ def grainy(seed, grain):
 
 
 def test_a_flip_that_the_fill_causes_is_no_answer(explain):
-    pictures = [grainy(seed, 0.5 if seed % 2 else 1) for seed in range(40)]
+    pictures = [grainy(seed, 0.2 if seed % 2 else 1) for seed in range(40)]
     vision = explain(GrainDetector(), pictures, classes=["clear", "hazy"])
     clear, half = grainy(50, 1), np.indices((64, 64))[0] < 30
     assert list(vision.predict([clear, Image.fromarray(hide(np.asarray(clear), half))])) == ["clear", "hazy"]

@@ -35,6 +35,8 @@ class Canvas:
     full: Pixels
     small: Pixels
     shift: int
+    blurs: bool = False
+    """Regions are blurred, which leaves their colours, and are not filled from around them."""
 
     @classmethod
     def of(cls, pixels: Pixels, pipeline: Pipeline) -> "Canvas":
@@ -55,7 +57,15 @@ class Canvas:
 
     def filled(self, mask: Bools, donor: Pixels | None = None) -> Pixels:
         """The small copy with a region hidden, or taken from another image."""
-        return filled(self.small, mask) if donor is None else blended(self.small, donor.array, mask)
+        return self.hidden(self.small, mask) if donor is None else blended(self.small, donor.array, mask)
+
+    def hidden(self, pixels: Pixels, mask: Bools) -> Pixels:
+        """Any picture of this size with a region hidden."""
+        return blended(pixels, blurred(pixels).array, mask) if self.blurs else filled(pixels, mask)
+
+    def fitted(self, mask: Bools) -> Bools:
+        """A mask of another size, at that of the small copy."""
+        return np.asarray(resized(mask[..., None] * np.uint8(255), self.size)[..., 0] > 127)
 
     def like(self, other: Pixels) -> Pixels:
         """Another image at the size of the small copy."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from elsewise.arrays import Bools
+from elsewise.arrays import Bools, Floats
 from elsewise.errors import Argument, ElsewiseError, check_whole
 from elsewise.images.counterfactuals.canvas import Canvas, size_of
 from elsewise.images.counterfactuals.causes import References
@@ -26,7 +26,7 @@ from elsewise.images.counterfactuals.scoring import Scale, Scorer
 from elsewise.images.counterfactuals.space import Regions, Superpixels, reduced
 from elsewise.images.data.chunks import in_chunks
 from elsewise.images.data.files import UnreadableError
-from elsewise.images.data.pixels import Pixels, resized
+from elsewise.images.data.pixels import Pixels
 from elsewise.images.data.sources import Source, name_of
 from elsewise.images.regions.close_up import CloseUp, outlined, thumbnail
 from elsewise.images.state import FittedState
@@ -54,6 +54,8 @@ _DONORS = slice(4)
 """Of these look-alikes, that which the network is surest of lends its pixels."""
 _MARK_SHARE = 0.6
 """Of the allowed area. The rest is for the mark's rim."""
+_TRIED_SHARES = 0.5, 0.9
+"""Of the allowed area. Both fills are tried on so much of the evidence."""
 _LEAST_GAIN = 0.3
 """In rooms. By the cut-off, any change goes half of the way."""
 
@@ -154,6 +156,8 @@ class OcclusionSearch:
             references = References((), self._lookalikes(canvas, present, slice(1)), 0, donor)
         evidence = evidence_of(sightings, size)
         mark = _decisive(list(marks_in(pixels, evidence)), scorer, canvas, references, self.max_area)
+        if mark is None and not self.swap:
+            canvas = _with_fairer_fill(canvas, evidence, scorer, self.max_area)
         superpixels = Superpixels.of(pixels, mark)
         cover = ConceptCover.of(sightings, superpixels)
         regions = Regions.of(superpixels, cover.maps, self.max_area)
@@ -232,10 +236,20 @@ def _decisive(
 ) -> Bools | None:
     """The clearest mark that alone takes the network half of the way. No cheaper flip may leave it out."""
     marks = [mark for mark in marks if mark.mean() <= _MARK_SHARE * max_area]
-    masks = (resized(mark[..., None] * np.uint8(255), canvas.size)[..., 0] > 127 for mark in marks)
-    gains = scorer.leads([canvas.filled(mask, references.donor) for mask in masks]) - scorer.start
+    gains = (
+        scorer.leads([canvas.filled(canvas.fitted(mark), references.donor) for mark in marks]) - scorer.start
+    )
     needed = max(-scorer.start / 2, _LEAST_GAIN)
     return next((mark for mark, gain in zip(marks, gains, strict=True) if gain >= needed), None)
+
+
+def _with_fairer_fill(canvas: Canvas, evidence: Floats, scorer: Scorer, max_area: float) -> Canvas:
+    """A blank patch may itself speak for the present class. A blur then takes the evidence away better."""
+    masks = [canvas.fitted(evidence > np.quantile(evidence, 1 - share * max_area)) for share in _TRIED_SHARES]
+    canvases = canvas, replace(canvas, blurs=True)
+    leads = scorer.leads([each.filled(mask) for each in canvases for mask in masks])
+    plain, blurred = leads.reshape(2, -1).mean(axis=1)
+    return canvases[int(blurred > plain + _LEAST_GAIN)]
 
 
 def _room(state: FittedState) -> float:

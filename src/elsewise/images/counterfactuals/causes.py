@@ -73,7 +73,7 @@ class PastingTest:
 
     def _gain_elsewhere(self, mask: Bools) -> float:
         for other in self._references.present:
-            before, after = self._leads([other, filled(other, mask)])
+            before, after = self._leads([other, self._canvas.hidden(other, mask)])
             return float(after - before)
         return np.inf
 
@@ -84,7 +84,7 @@ class PastingTest:
         inside = np.zeros(canvas.size[::-1], bool)
         inside[tuple(slice(rim := max(1, round(_FRAME * side)), side - rim) for side in inside.shape)] = True
         # A blur keeps much of a picture, so another one speaks for the fill where there is one.
-        blanks = [blurred([*self._references.present, canvas.small][0]), canvas.filled(inside)]
+        blanks = [blurred([*self._references.present, canvas.small][0]), filled(canvas.small, inside)]
         real = [*self._references.wanted]
         of_blanks, of_real = np.split(self._leads(blanks + real), [len(blanks)])
         suspect = bool(of_blanks.mean() >= _SUSPECT * self._references.usual_lead)

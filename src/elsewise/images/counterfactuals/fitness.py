@@ -140,7 +140,11 @@ class OcclusionFitness:
         if not self._is_cause(self._regions.mask(flip.covered, canvas.size), flip.lead):
             self._ceiling = max(min(self._ceiling, _RETREAT * flip.cost), _LOWEST_CEILING)
             return (flip.lead if flip.cost > self._ceiling else self._scorer.start / 2), False
-        flip = replace(flip, worst=float(self._scorer.leads(canvas.disturbed(flip.pixels)).min()))
+        disturbed = self._scorer.leads(canvas.disturbed(flip.pixels))
+        flip = replace(flip, worst=float(disturbed.min()))
+        # It is luck, and not even a fragile answer, if most copies undo it or, without room, any does.
+        if (disturbed < 0).mean() > (0.5 if flip.lead >= 1 else 0):
+            return float(disturbed.mean()), False
         if canvas.small is not canvas.full:
             pixels = canvas.enlarged(flip.pixels, self._regions.mask(flip.covered, size_of(canvas.full)))
             outputs, [lead] = self._scorer([pixels])

@@ -176,3 +176,10 @@ def test_without_its_images_an_explainer_hides_and_cannot_swap(explain, tmp_path
 def test_the_picture_as_it_is_is_not_dimmed(vision, paths):
     shown = Image.open(BytesIO(vision.explain(paths[:1])[0].pictures[0]))
     assert np.median(shown) == pytest.approx(np.median(Image.open(paths[0])), abs=3)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2000, 9)])
+def test_a_picture_of_any_shape_is_searched(vision, paths, size):
+    case = vision.explain([Image.open(paths[0]).resize(size, Image.Resampling.NEAREST)], passes=30)[0]
+    assert case.status in ("found", "not_found")
+    assert 1 < case.model_rows <= 30

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from elsewise.arrays import Bools, Floats
 from elsewise.errors import Argument, ElsewiseError, check_whole
 from elsewise.images.counterfactuals.canvas import Canvas, size_of
-from elsewise.images.counterfactuals.causes import References
 from elsewise.images.counterfactuals.concept_cover import (
     OTHER,
     OTHER_NAME,
@@ -18,15 +16,15 @@ from elsewise.images.counterfactuals.concept_cover import (
     Sighting,
     evidence_of,
 )
+from elsewise.images.counterfactuals.first_passes import decisive_mark, with_fairer_fill
 from elsewise.images.counterfactuals.fitness import Flip, OcclusionFitness
-from elsewise.images.counterfactuals.lookalikes import lookalikes
+from elsewise.images.counterfactuals.lookalikes import for_hiding, for_swapping
 from elsewise.images.counterfactuals.marks import marks_in
 from elsewise.images.counterfactuals.proposals import CHILDREN, Proposer
 from elsewise.images.counterfactuals.scoring import Scale, Scorer
 from elsewise.images.counterfactuals.space import Regions, Superpixels, reduced
 from elsewise.images.data.chunks import in_chunks
 from elsewise.images.data.files import UnreadableError
-from elsewise.images.data.pixels import Pixels
 from elsewise.images.data.sources import Source, name_of
 from elsewise.images.regions.close_up import CloseUp, outlined, thumbnail
 from elsewise.images.state import FittedState
@@ -46,18 +44,6 @@ _SIDE = 256
 _WORDING = Wording(subject="{name}")
 _ROOM, _TIMID = 1.0, 0.25
 """An answer lies this many log-odds beyond the cut-off or, if that is less, this share of the usual lead."""
-_HOSTS = slice(2)
-"""Look-alikes that a region is pasted into. With one, its quirks would decide."""
-_OTHER = slice(4, 5)
-"""Another image of the same class. The very nearest would often have its cause in the same place."""
-_DONORS = slice(4)
-"""Of these look-alikes, that which the network is surest of lends its pixels."""
-_MARK_SHARE = 0.6
-"""Of the allowed area. The rest is for the mark's rim."""
-_TRIED_SHARES = 0.5, 0.9
-"""Of the allowed area. Both fills are tried on so much of the evidence."""
-_LEAST_GAIN = 0.3
-"""In rooms. By the cut-off, any change goes half of the way."""
 
 
 @dataclass(frozen=True)
@@ -142,22 +128,20 @@ class OcclusionSearch:
     ) -> tuple[ImageExplanation, Any]:
         (present, wanted), pixels = sides, reduced(look.picture)
         scorer, size = Scorer(self.scale, own, self.passes - case.model_rows), pixels.shape[1::-1]
+        references = (for_swapping if self.swap else for_hiding)(self.state, canvas, scorer, present, wanted)
         sightings = [Sighting.of(look, concept, size) for concept in self._concepts_of(present)]
-        if not self.swap:
-            hosts, other = self._lookalikes(canvas, wanted, _HOSTS), self._lookalikes(canvas, present, _OTHER)
-            references = References(hosts, other, self._usual_lead(scorer, wanted))
-        else:
-            name, donor = self._donor(scorer, canvas, wanted)
-            lent, case = CloseUp(self.state, donor, sharp=False), replace(case, swapped_with=name)
+        if references.donor is not None:
+            lent = CloseUp(self.state, references.donor, sharp=False)
             sightings += [
                 Sighting.of(lent, concept, size, lent=True) for concept in self._concepts_of(wanted)
             ]
             scorer.left -= 1
-            references = References((), self._lookalikes(canvas, present, slice(1)), 0, donor)
         evidence = evidence_of(sightings, size)
-        mark = _decisive(list(marks_in(pixels, evidence)), scorer, canvas, references, self.max_area)
+        mark = decisive_mark(
+            list(marks_in(pixels, evidence)), scorer, canvas, references.donor, self.max_area
+        )
         if mark is None and not self.swap:
-            canvas = _with_fairer_fill(canvas, evidence, scorer, self.max_area)
+            canvas = with_fairer_fill(canvas, evidence, scorer, self.max_area)
         superpixels = Superpixels.of(pixels, mark)
         cover = ConceptCover.of(sightings, superpixels)
         regions = Regions.of(superpixels, cover.maps, self.max_area)
@@ -166,7 +150,7 @@ class OcclusionSearch:
         random = RandomStreams.for_rows(self.state.seed, superpixels.areas[None])
         search(Problem(regions, regions, fitness, fitness.own, random, fitness.propose), self._budget)
         flip = fitness.answer()
-        case = replace(case, model_rows=self.passes - scorer.left)
+        case = replace(case, model_rows=self.passes - scorer.left, swapped_with=references.donor_name)
         if flip:
             return self._answered(case, flip, canvas, regions, cover), flip.pixels.value
         lacking = sorted(self._concepts_of(wanted), key=lambda concept: bool(look.mask(concept.id).any()))
@@ -208,48 +192,6 @@ class OcclusionSearch:
 
     def _concepts_of(self, position: int) -> list[Concept]:
         return [concept for concept in self.state.concepts if self.favoured[concept.id] == position]
-
-    def _lookalikes(self, canvas: Canvas, position: int, ranks: slice) -> list[Pixels]:
-        return [*map(canvas.like, lookalikes(self.state, canvas.small, position, ranks).values())]
-
-    def _donor(self, scorer: Scorer, canvas: Canvas, wanted: int) -> tuple[str, Pixels]:
-        """The look-alike of the wanted class that lends its pixels, with its name."""
-        found = lookalikes(self.state, canvas.small, wanted, _DONORS)
-        if not found:
-            label = self.state.classifier.scores.classes[wanted]
-            raise ElsewiseError(
-                Argument("swap", "True"),
-                f" needs one of the explainer's own images that is scored {label!r}, and none can be read. "
-                "Restore them, or make an explainer from images that include some.",
-            )
-        others = [*map(canvas.like, found.values())]
-        return list(found)[surest := int(scorer.leads(others).argmax())], others[surest]
-
-    def _usual_lead(self, scorer: Scorer, wanted: int) -> float:
-        probabilities = self.state.measured.probabilities[self.state.decisions == wanted]
-        leads = self.scale.leads(scorer.side, self.scale.outputs(probabilities))
-        return max(float(np.median(leads)), 1) if len(leads) else 1
-
-
-def _decisive(
-    marks: Sequence[Bools], scorer: Scorer, canvas: Canvas, references: References, max_area: float
-) -> Bools | None:
-    """The clearest mark that alone takes the network half of the way. No cheaper flip may leave it out."""
-    marks = [mark for mark in marks if mark.mean() <= _MARK_SHARE * max_area]
-    gains = (
-        scorer.leads([canvas.filled(canvas.fitted(mark), references.donor) for mark in marks]) - scorer.start
-    )
-    needed = max(-scorer.start / 2, _LEAST_GAIN)
-    return next((mark for mark, gain in zip(marks, gains, strict=True) if gain >= needed), None)
-
-
-def _with_fairer_fill(canvas: Canvas, evidence: Floats, scorer: Scorer, max_area: float) -> Canvas:
-    """A blank patch may itself speak for the present class. A blur then takes the evidence away better."""
-    masks = [canvas.fitted(evidence > np.quantile(evidence, 1 - share * max_area)) for share in _TRIED_SHARES]
-    canvases = canvas, replace(canvas, blurs=True)
-    leads = scorer.leads([each.filled(mask) for each in canvases for mask in masks])
-    plain, blurred = leads.reshape(2, -1).mean(axis=1)
-    return canvases[int(blurred > plain + _LEAST_GAIN)]
 
 
 def _room(state: FittedState) -> float:

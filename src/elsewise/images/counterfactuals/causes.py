@@ -40,6 +40,7 @@ class References:
     """How far beyond the cut-off images of the wanted class lie."""
     donor: Pixels | None = None
     """The image that regions are filled from, if they are not hidden."""
+    donor_name: str | None = None
 
 
 class PastingTest:
@@ -65,11 +66,11 @@ class PastingTest:
         if not suspect:
             return bool(falls.mean() >= _CARRIED * gain)
         if mask.mean() <= _SMALL:
-            carried = (falls >= np.minimum(before, _CARRIED_IF_SUSPECT * gain).clip(1)).all()
+            carried = all(falls >= np.minimum(before, _CARRIED_IF_SUSPECT * gain).clip(1))
         else:
-            carried = (falls >= before).all() and self._gain_elsewhere(mask) <= _ELSEWHERE * gain
+            carried = all(falls >= before) and self._gain_elsewhere(mask) <= _ELSEWHERE * gain
         self._failures += not carried
-        return bool(carried)
+        return carried
 
     def _gain_elsewhere(self, mask: Bools) -> float:
         for other in self._references.present:

@@ -95,4 +95,4 @@ class ConceptCover:
         width, height = self.superpixels.size
         centre = np.average(self.superpixels.centres, 0, self.superpixels.areas * piece) * max(width, height)
         column, row = (3 * centre / (width, height)).astype(int)
-        return list(THIRDS)[3 * row + column]
+        return list(THIRDS)[int(3 * row + column)]

@@ -21,6 +21,7 @@ from skimage.segmentation import slic
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.counterfactuals.marks import contrast_in
+from elsewise.images.regions.close_up import thumbnail
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Moves
 
@@ -39,9 +40,7 @@ _SMOOTHING, _MARGIN = 1 / 64, 0.3
 
 def reduced(picture: Image.Image) -> NDArray[Any]:
     """The small copy that regions are cut on."""
-    small = picture.copy()
-    small.thumbnail((_CUTTING_SIDE, _CUTTING_SIDE))
-    return np.asarray(small)
+    return np.asarray(thumbnail(picture, min(max(picture.size), _CUTTING_SIDE)))
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Superpixels:
         cut = slic(pixels, _SUPERPIXELS, compactness=_COMPACTNESS, sigma=1, start_label=1, max_num_iter=5)
         if mark is not None:
             # A mark may cut a superpixel in two.
-            cut = label(np.where(mark, 0, cut), connectivity=1)
+            cut = label(np.where(mark, 0, cut), connectivity=1)  # type: ignore[no-untyped-call]
         labels = np.unique(cut, return_inverse=True)[1].reshape(cut.shape)
         contrast = np.bincount(labels.ravel(), np.square(contrast_in(pixels)).ravel()) / labels.size
         return cls(labels, contrast, None if mark is None else 0)

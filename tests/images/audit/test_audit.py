@@ -134,7 +134,7 @@ def darker(picture):
 
 @pytest.mark.parametrize("reads_it", [True, False])
 def test_a_darker_class_is_a_shortcut_only_if_the_model_reads_that(sound, tmp_path, reads_it):
-    paths, carriers = written(tmp_path, darker, lambda number: number % 6 in (0, 2))
+    paths, carriers = written(tmp_path, darker, lambda number: number % 2 == 0 and number % 10 > 0)
     audit = explainer(detector(red=600, dark=15), paths).audit() if reads_it else sound[0].audit(paths)
     found = [finding for finding in audit.findings if finding.kind == "shortcut"]
     assert [finding.text.split(":")[0] for finding in found] == [

@@ -81,6 +81,11 @@ class CueTest:
         spread = iqr(self.values[self.sides[1]]) + 1e-3 * np.nanstd(self.values) + 1e-12
         return self.dose(half) / float(spread)
 
+    @property
+    def strays(self) -> float:
+        """The share of the other classes' images that lie beyond the level too."""
+        return float(self.carriers[self.sides[1] & self.cases.discovering].mean())
+
     @cached_property
     def result(self) -> Turning | None:
         half = ~self.cases.discovering
@@ -132,10 +137,12 @@ class CueTest:
 
 def find_cues(cases: Cases, measures: Floats) -> list[CueTest]:
     """The cues by which a class stands out most, each once. `measures` is images x cues x parts."""
+    tests = [test for test in _tests(cases, measures) if test.promise >= _LEAST_DOSE]
     best: dict[str, CueTest] = {}
-    for test in sorted(_tests(cases, measures), key=lambda test: -test.promise):
-        if test.promise >= _LEAST_DOSE:
-            best.setdefault(test.cue.name, test)
+    for test in sorted(tests, key=lambda test: -test.promise):
+        # If one of two classes is dark, the other is bright. The odd one has images that the other lacks.
+        alike = (each for each in tests if each.cue is test.cue)
+        best.setdefault(test.cue.name, min(alike, key=lambda each: (each.classing, each.strays)))
     return list(best.values())[:_MOST_TRIED]
 
 

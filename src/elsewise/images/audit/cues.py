@@ -128,8 +128,8 @@ def _nearest(measures: Iterable[float], dose: float) -> int:
 CUES = (
     Cue("brightness", ("darker", "brighter"), _brightened),
     Cue("contrast", ("lower in contrast", "higher in contrast"), _stretched),
-    Cue("colour cast", ("tinted", "tinted"), _tinted(0)),
-    Cue("colour cast", ("tinted", "tinted"), _tinted(1)),
+    Cue("colour cast", ("of another tint",) * 2, _tinted(0)),
+    Cue("colour cast", ("of another tint",) * 2, _tinted(1)),
     Cue("sharpness", ("blurrier", "sharper"), _blurred, only_falls=True),
     Cue("file size", ("more compressed", "less compressed"), _compressed, only_falls=True),
 )

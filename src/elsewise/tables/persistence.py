@@ -72,6 +72,8 @@ def read(saved: store.Saved, policy: Policy | None) -> tuple[Any, dict[str, Any]
     unused = () if policy else tuple(name for _, name in Policy(**settings.policy).mentions())
     keywords = settings.model_dump(include={"seed", "classes", "threshold", "output"})
     probes = None if settings.probes is None else np.array(settings.probes, float)
+    # A save holds no IDs, and a bare number in a report could be taken for one.
+    data = data.rename_axis("saved row") if isinstance(data, pd.DataFrame) else data
     return SavedRows(data, unused), keywords | {"policy": policy or Policy(**settings.policy)}, probes
 
 

@@ -112,6 +112,7 @@ def test_token_what_if_and_locks_by_keyboard_alone(serve, table):
     tab_to(page, "#files")
     load(page, QUEUE.to_csv(index=False).encode())
     expect(page.locator("#card")).to_contain_text("=1+1")
+    expect(page.locator("#mixed")).to_be_visible()
     tab_to(page, "#entries button")
     keys.press("ArrowDown")
     expect(page.locator("#card")).to_contain_text("Row 0070")

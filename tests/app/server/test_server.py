@@ -59,6 +59,7 @@ def test_answers_equal_the_librarys(client, explainer, fraud, rows):
     assert list(ew.RuleSet.from_json(client.get("/rules?max_depth=1").text)) == list(
         explainer.rules(max_depth=1)
     )
+    assert "<td>saved row " in client.get("/rules?max_depth=1&format=html").text
     assert client.base_url.host == "127.0.0.1"
 
 

@@ -86,6 +86,8 @@ export class Queue {
       Object.assign(item.firstChild, { tabIndex: item === stop ? 0 : -1, ariaCurrent: String(item === this.#current?.item) });
     }
     byId("scroller").hidden = byId("download-list").hidden = !items.length;
+    const outcomes = new Set(this.cases.map(({ entry }) => entry.outcome).filter(Boolean));
+    byId("mixed").hidden = target.value !== null || outcomes.size < 2;
     byId("more").hidden = this.#shown >= this.matching.length;
   }
 

@@ -26,6 +26,8 @@ from elsewise.tables.surrogate.setting import case_titles, setting_of
 
 # The second model is asked about the answers for so many rows, which gives their share to within 7 points.
 _ANSWERS_TRIED = 200
+# A class that fewer rows get is not taken to be anybody's wish. The ways into it are long, and slow to find.
+_ALARM_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,11 @@ class TableAudit:
         )
 
     def _targets(self, seen: Observations) -> list[Any]:
-        """Without a target, each of two classes may be the wanted one."""
-        if self.target is not None:
-            return [self.target]
-        return list(seen.outcome.classes or ()) if seen.outcome.binary else []
+        """Without a target, each of two classes may be the wanted one, unless it is as rare as an alarm."""
+        if self.target is not None or not seen.outcome.binary:
+            return [] if self.target is None else [self.target]
+        shares = np.bincount(seen.outputs.decisions[seen.rows], minlength=2) / len(seen.rows)
+        return [seen.outcome.label(at) for at in np.flatnonzero(shares >= _ALARM_SHARE).tolist()]
 
     def _refusals(self, seen: Observations) -> list[Refusal]:
         return [self._refusal(seen, target) for target in self._targets(seen)]
@@ -127,18 +130,18 @@ class TableAudit:
         other = _rival_outputs(seen, rival.fitted, rival.rows)
         if self.target is None and seen.outcome.classes is None:
             return check_difference(seen, other)
-        open_rows = (
-            seen.rows if self.target is None else np.flatnonzero(self._refusal(seen, self.target).refused)
-        )
+        targets = self._targets(seen)
+        target = targets[0] if len(targets) == 1 else None
+        open_rows = seen.rows if target is None else np.flatnonzero(self._refusal(seen, target).refused)
         rows = np.sort(np.random.default_rng(seen.seed).permutation(open_rows)[:_ANSWERS_TRIED])
-        result = self.explain(seen.table.iloc[rows], self.target, why=False)
+        result = self.explain(seen.table.iloc[rows], target, why=False)
         found = np.array([bool(case.answers) for case in result], bool)
         changed = rival.rows.iloc[rows].reset_index(drop=True)
         for name, column in to_pandas(result.counterfactuals, "rows")[0].items():
             if name in changed:
                 changed[name] = column.reset_index(drop=True)
         outputs = _rival_outputs(seen, rival.fitted, rival.fitted.schema.conform(changed[found]))
-        goal = Goal.of(seen.outcome, self.target)
+        goal = Goal.of(seen.outcome, target)
         return check_difference(
             seen, other, Share.of(goal.reached(goal.side(seen.outputs[rows[found]]), outputs))
         )

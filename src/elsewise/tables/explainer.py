@@ -12,7 +12,7 @@ from elsewise import progress
 from elsewise.arrays import Floats
 from elsewise.errors import Argument, ElsewiseError, check_whole
 from elsewise.frames import Container, one_for_each, to_pandas
-from elsewise.outcome import Goal, Outcome
+from elsewise.outcome import Goal, Outcome, Outputs
 from elsewise.readout import OutputChoice
 from elsewise.results.explanation import Explanation, Reason
 from elsewise.results.explanations import Explanations
@@ -27,7 +27,7 @@ from elsewise.tables.counterfactuals.query import MOST_ANSWERS, Query
 from elsewise.tables.counterfactuals.reasons.baseline import Comparison
 from elsewise.tables.data.decoding import Decoder, written_back
 from elsewise.tables.data.editing import edited
-from elsewise.tables.data.schema import Schema
+from elsewise.tables.data.schema import Schema, same_dtype
 from elsewise.tables.fitted import FittedTable, Settings, fit
 from elsewise.tables.models.inputs import columns_of
 from elsewise.tables.persistence import read, save
@@ -164,10 +164,7 @@ class TableExplainer:
         fitted, before = self._fitted, self._matched(*to_pandas(rows, "rows"))[1]
         after, outcome = edited(self.schema, fitted.derived, before, changes), fitted.outcome(None, target)
         columns: dict[str, Any] = {}
-        for prefix, table in (("", after), ("old_", before)):
-            outputs, errors = fitted.model.call(table, outcome, asked=True)
-            if errors and len(errors) == len(table) and not prefix:
-                raise ElsewiseError(f"With those values, {next(iter(errors.values()))}.")
+        for prefix, outputs in zip(("", "old_"), self._after_and_before(after, before, outcome), strict=True):
             columns[f"{prefix}outcome"] = pd.Series(
                 list(map(outcome.label, outputs.decisions)), dtype=label_dtype(outcome.classes or ())
             ).array
@@ -284,6 +281,16 @@ class TableExplainer:
         if not rows.columns.equals(self.data.columns):
             rows = rows[columns].set_axis(self.data.columns, axis=1)
         return columns, self.schema.conform(rows)
+
+    def _after_and_before(self, after: pd.DataFrame, before: pd.DataFrame, outcome: Outcome) -> list[Outputs]:
+        """A call costs far more than a row, so both go in one, unless that would alter a column's type."""
+        call, count = self._fitted.model.call, len(after)
+        together = all(map(same_dtype, after.dtypes, before.dtypes))
+        both = pd.concat([after, before], ignore_index=True) if together else after
+        outputs, errors = call(both, outcome, asked=True)
+        if count and outputs.failed[:count].all():
+            raise ElsewiseError(f"With those values, {errors[0]}.")
+        return [outputs[:count], outputs[count:] if together else call(before, outcome, asked=True)[0]]
 
     def _reasons(self, rows: pd.DataFrame, target: Any, compare: Comparison) -> list[tuple[Reason, ...]]:
         goal = Goal.of(self._fitted.outcome(None, target), target)

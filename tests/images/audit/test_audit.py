@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageEnhance
 
 import elsewise as ew
 from elsewise.images.audit.recurrence import split
+from elsewise.images.audit.run import with_shortcuts
 
 from .. import planted
 
@@ -150,6 +151,7 @@ def test_the_share_outside_zones_and_masks(sound, tmp_path, box, outside):
     for path in sound[1][::2]:
         mask.save(tmp_path / f"{path.stem}_mask.png")
     zoned = explainer(detector(), sound[1][:60], zones={"face": box})
+    assert with_shortcuts(zoned.rules(evidence=False), zoned.state).shortcuts == ()
     for audit, noun in (zoned.audit(), "zones"), (sound[0].audit(masks=tmp_path), "masks"):
         assert f"{outside:.0%} of the decision rests outside the {noun}" in " ".join(str(audit).split())
         assert [finding.size.value for finding in audit.findings] == pytest.approx([1] * outside)

@@ -38,9 +38,12 @@ class Rival:
 
 
 def with_shortcuts(rules: RuleSet, state: FittedState) -> RuleSet:
-    """The rules, led by any shortcut that a bounded sample of the images shows."""
+    """The rules, led by any mark or cue that a bounded sample of the images shows.
+
+    What rests outside the zones is left to the audit, since zones may only be there to name places.
+    """
     try:
-        return replace(rules, shortcuts=Shortcuts.search(Cases(state), everywhere=False).check().findings)
+        return replace(rules, shortcuts=Shortcuts.search(Cases(state), everywhere=False).findings)
     except UnreadableError as error:
         # A saved explainer often outlives its images.
         return replace(rules, notes=(f"Shortcuts were not looked for: {error}", *rules.notes))

@@ -23,7 +23,7 @@ from elsewise.images.data.chunks import ahead, in_chunks
 from elsewise.images.data.duplicates import grey_thumbnail
 from elsewise.images.data.preprocessing import Pipeline
 from elsewise.images.data.sources import Source
-from elsewise.results.audit import Check
+from elsewise.results.audit import Check, Finding
 from elsewise.results.shares import percent
 
 _SEARCHED, _SEARCHED_FOR_RULES = 1200, 600
@@ -76,22 +76,32 @@ class Shortcuts:
             measures[row], thumbnails[row] = each.cues, each.thumbnail
         return cls(cases, list(map(partial(MarkTest, cases), marks, matches)), measures, thumbnails, rows)
 
-    def check(self, masks: Sequence[Any] | None = None) -> Check:
-        cases = self.cases
-        if len(cases) < FEWEST_CASES or len(set(cases.decisions)) < 2:
-            lack = f"it needs {FEWEST_CASES} images or more, to which the model gives more than one answer."
-            return Check("shortcut", lack, was_made=False)
+    @property
+    def can_tell(self) -> bool:
+        return len(self.cases) >= FEWEST_CASES and len(set(self.cases.decisions)) > 1
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """The marks and cues that turn the model, the most harmful first."""
+        if not self.can_tell:
+            return ()
         tests: list[MarkTest | CueTest] = [mark for mark in self.marks if mark not in self._subjects]
-        tests += find_cues(cases, self.measures)
+        tests += find_cues(self.cases, self.measures)
         findings = []
         with progress.step("Trying shortcuts", len(tests)) as advance:
             for test in tests:
                 findings += [test.finding()] if test.result and test.result.matters else []
                 advance(1)
-        outside, more = check_outside(cases, masks)
+        return tuple(sorted(findings, key=lambda finding: -finding.severity))
+
+    def check(self, masks: Sequence[Any] | None) -> Check:
+        if not self.can_tell:
+            lack = f"it needs {FEWEST_CASES} images or more, to which the model gives more than one answer."
+            return Check("shortcut", lack, was_made=False)
+        outside, more = check_outside(self.cases, masks)
+        findings = (*self.findings, *more)
         remarks = [self._scope(), *self._cleared(), *([outside] if outside and not more else [])]
-        ranked = sorted([*findings, *more], key=lambda finding: -finding.severity)
-        return Check("shortcut", " ".join(remarks), tuple(ranked))
+        return Check("shortcut", " ".join(remarks), findings)
 
     @cached_property
     def _subjects(self) -> list[MarkTest]:

@@ -74,7 +74,7 @@ def test_the_readme_for_tables_runs(tmp_path, monkeypatch, capsys):
         DecisionTreeClassifier(max_depth=3),
     )
     queue = history[model.fit(history, verdicts).predict(history) == "scam"].head(3)
-    made = {"model": model, "history": history, "queue": queue}
+    made = {"model": model, "history": history, "queue": queue, "verdicts": verdicts}
     exec(blocks(ROOT / "README.md", "python")[0], made)
     assert "INSTEAD OF" in capsys.readouterr().out
 

@@ -24,8 +24,8 @@ _BINS = 10
 # In a long-tailed column a huge move is a small share of the range, so this much of an effort is by rank.
 _RANK = 0.5
 # Advice to be better than nearly everyone helps nobody. Going to the very end of a column's outer tenth
-# costs this much more.
-_TAIL, _TAIL_EFFORT = 0.1, 1.0
+# costs this much more, and its last few percent this much again: a further change is better than those.
+_TAIL, _TAIL_EFFORT, _EXTREME_EFFORT = 0.1, 1.0, 5.0
 # Further change penalties for each change of robust advice: short advice is followed, and is steadier.
 _FEWER = 5
 # The charge for a change whose gain does not show among real rows: more than a change of category.
@@ -100,7 +100,8 @@ class _Effort(Distance):
         outward = np.maximum(
             np.abs(rank - 0.5) - np.maximum(0.5 - _TAIL, (start - 0.5) * np.sign(rank - 0.5)), 0
         )
-        passed = np.abs(rank - start) + _TAIL_EFFORT * (outward / _TAIL) ** 2
+        depth = (outward / _TAIL) ** 2
+        passed = np.abs(rank - start) + _TAIL_EFFORT * depth + _EXTREME_EFFORT * depth**3
         sliding = np.isfinite(cells.value + old) & space.constraints.ordered[cells.feature]
         penalty = _FEWER * space.constraints.policy.change_penalty * candidates.sizes
         if space.robustness:

@@ -100,7 +100,9 @@ class Adviser:
         problem = Problem(
             space, fitness.objective.cost(space), fitness, fitness.own(self.outputs[rows]), self.random(space)
         )
-        found = search(problem, budget, space.robustness and space.robustness.exact, settles=bool(demand))
+        found = search(
+            problem, budget, space.robustness.exact if space.robustness else None, settles=bool(demand)
+        )
         if demand and demand.by_trend:
             found = _without_idle_changes(found, fitness)
         importance = None if self.importance is None else self.importance[rows]

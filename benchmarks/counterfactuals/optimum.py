@@ -41,7 +41,9 @@ def compare(case: Case, count: int, seconds: float) -> dict:
     plans = [trees.tool.explain(row, trees.target, **options) for row in trees.encoded.of(rows)]
     proven = np.array([plan.proof == "optimal" for plan in plans])
     theirs = np.array([getattr(plan, "distance", np.nan) for plan in plans])
-    table = ew.TableExplainer(case.model, case.train, policy=ew.Policy(change_penalty=0, plausible=False))
+    # treecf knows no special codes, so here they are numbers like any other.
+    policy = ew.Policy(change_penalty=0, plausible=False, special={"*": []})
+    table = ew.TableExplainer(case.model, case.train, policy=policy)
     result = table.explain(
         rows, case.target, threshold=case.threshold, effort="thorough", objective="cost", why=False
     )

@@ -180,7 +180,7 @@ def test_the_demo_without_torch_runs_its_table_half_and_says_why(run, monkeypatc
     ]
     monkeypatch.chdir("tour")
     assert "INSTEAD OF" in run(done.out.split("elsewise ")[-1]).out
-    manual = (Path(__file__).parents[3] / "docs/command-line.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/workbench.md").read_text()
     with serving(Path.cwd(), "--model model.skops") as client:
         (example,) = client.get("/openapi.json").json()["components"]["schemas"]["Request"]["examples"]
         for body in (example, json.loads(manual.partition("/explain --json '")[2].partition("'")[0])):

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from elsewise.arrays import Ints
+from elsewise.outcome import Outcome
 from elsewise.results.explanation import MOST_REASONS, Explanation, Reason, Voice
 
 # Values are text, since each case's first reason is another feature, with another type.
@@ -40,6 +42,10 @@ def label_dtype(classes: Sequence[Any]) -> Any:
     """Beside a case without an outcome, the class 1 would turn into 1.0."""
     dtype = pd.array(list(classes)).dtype if classes else None
     return dtype if dtype is not None and dtype.kind in "biuf" else object
+
+
+def outcome_column(outcome: Outcome, decisions: Ints) -> Any:
+    return pd.Series(list(map(outcome.label, decisions)), dtype=label_dtype(outcome.classes or ())).array
 
 
 def reason_columns(reasons: Sequence[Sequence[Reason]]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from elsewise.outcome import Goal, Outcome, Outputs
 from elsewise.readout import OutputChoice
 from elsewise.results.explanation import Explanation, Reason
 from elsewise.results.explanations import Explanations
-from elsewise.results.flat import label_dtype, reason_columns
+from elsewise.results.flat import outcome_column, reason_columns
 from elsewise.search.candidates import Candidates
 from elsewise.search.problem import Budget
 from elsewise.store import AnyPath, Saved
@@ -165,9 +165,7 @@ class TableExplainer:
         after, outcome = edited(self.schema, fitted.derived, before, changes), fitted.outcome(None, target)
         columns: dict[str, Any] = {}
         for prefix, outputs in zip(("", "old_"), self._after_and_before(after, before, outcome), strict=True):
-            columns[f"{prefix}outcome"] = pd.Series(
-                list(map(outcome.label, outputs.decisions)), dtype=label_dtype(outcome.classes or ())
-            ).array
+            columns[f"{prefix}outcome"] = outcome_column(outcome, outputs.decisions)
             columns[f"{prefix}score"] = outcome.shown(outputs)
         if why and (target is not None or outcome.classes is not None):
             columns |= reason_columns(self._reasons(after, target, "all"))

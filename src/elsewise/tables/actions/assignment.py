@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Outputs
-from elsewise.results.flat import label_dtype
+from elsewise.results.flat import outcome_column
 from elsewise.search.candidates import KEEP, Candidates
 from elsewise.tables.actions.selection import worth
 from elsewise.tables.actions.trial import Effects, Plan, Trial
@@ -52,18 +51,15 @@ def assigned(trial: Trial, taken: list[Taken], names: list[Hashable]) -> tuple[C
         decision[row], score[row] = outputs.decisions, outcome.shown(outputs)
         cost[row], fragile[row] = each.cost[at], ~each.effects.firm[0, at]
 
-    def labels(decisions: Ints) -> Any:
-        return pd.Series(map(outcome.label, decisions), dtype=label_dtype(outcome.classes or ())).array
-
     status = np.select(
         [trial.outputs.failed, ~trial.pending, best > 0], ["error", "already", "found"], "not_found"
     )
     columns = {
         "status": status,
-        "outcome": labels(trial.outputs.decisions),
+        "outcome": outcome_column(outcome, trial.outputs.decisions),
         "score": outcome.shown(trial.outputs),
         "action": pd.array(action, "Int64"),
-        "new_outcome": labels(np.nan_to_num(decision, nan=-1).astype(int)),
+        "new_outcome": outcome_column(outcome, np.nan_to_num(decision, nan=-1).astype(int)),
         "new_score": score,
         "cost": cost,
         "fragile": pd.array(fragile, "boolean"),

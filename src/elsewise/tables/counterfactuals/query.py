@@ -73,10 +73,7 @@ class Query:
     @cached_property
     def restricted(self) -> bool:
         """Whether *why* is another question than *what to do*."""
-        policy, features = self._policy, self.fitted.schema.searched
-        return dict(policy) != dict(policy.unrestricted()) or any(
-            feature.kind == "date" for feature in features
-        )
+        return self._is_limited or any(feature.kind == "date" for feature in self.fitted.schema.searched)
 
     def robustness(self, side: int) -> Robustness:
         return self.fitted.remembered(robustness, self.goal.bare, side)
@@ -86,9 +83,7 @@ class Query:
 
     @cached_property
     def voice(self) -> Voice:
-        return Voice.of(
-            self.goal, self.fitted.policy.wording, dict(self._policy) != dict(self._policy.unrestricted())
-        )
+        return Voice.of(self.goal, self.fitted.policy.wording, self._is_limited)
 
     @property
     def chunk_rows(self) -> int:
@@ -120,6 +115,10 @@ class Query:
         return {**self.fitted.in_words, **goal_in_words(self.goal), "Policy": policy_in_words(limits, labels)}
 
     @property
+    def _is_limited(self) -> bool:
+        return dict(self._policy) != dict(self._policy.unrestricted())
+
+    @cached_property
     def _policy(self) -> Policy:
         policy = self.fitted.policy
         return policy.model_copy(update={"freeze": (*policy.freeze, *self.freeze)})

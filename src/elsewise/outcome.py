@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -255,7 +256,8 @@ def is_range(target: object) -> bool:
 
 def _ends(target: Any) -> tuple[float, float]:
     given = [end for end in target if end is not None]
-    if len(target) != 2 or not given or not all(map(_is_number, given)) or given != sorted(given):
+    are_ends = len(target) == 2 and all(map(_is_number, given)) and given == sorted(given)
+    if not (are_ends and any(map(isfinite, given))):
         raise ElsewiseError(Argument.given("target", target), " is no range. Give ", ANY_RANGE, ".")
     low, high = target
     return -np.inf if low is None else float(low), np.inf if high is None else float(high)

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from math import inf
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -163,11 +162,7 @@ class Voice:
 
     def _target(self) -> str:
         assert self.span
-        wording, ends = self.wording, [self._exactly(end) for end in self.cutoffs]
-        form = (
-            wording.between if len(ends) > 1 else wording.or_more if self.span[1] == inf else wording.or_less
-        )
-        return fill(wording.aim, range=fill(form, low=ends[0], high=ends[-1], value=ends[0]))
+        return fill(self.wording.aim, range=self.wording.span(self.span, self._exactly))
 
     def _with_margin(self, text: str) -> str:
         if not (self.margin and self.wording.offers("margin")):

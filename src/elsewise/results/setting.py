@@ -5,6 +5,7 @@ from typing import Any
 
 from elsewise.errors import listed
 from elsewise.outcome import Goal, Outcome
+from elsewise.results.wording import Wording
 
 
 def cutoff_in_words(outcome: Outcome) -> str:
@@ -57,11 +58,7 @@ _LIMITS = {
 
 def _target(goal: Goal) -> str:
     if goal.span:
-        low, high = (f"{end:,.12g}" for end in goal.span)
-        ends = (
-            f"{low} or more" if high == "inf" else f"{high} or less" if low == "-inf" else f"{low} to {high}"
-        )
-        return f"a score of {ends}"
+        return "a score of " + Wording().span(goal.span, "{:,.12g}".format)
     if goal.wanted is None:
         return "any other outcome than the case's own"
     wanted = [goal.outcome.label(at) for at in goal.wanted]

@@ -1,6 +1,7 @@
 """The words and number formats of a counterfactual. A policy can replace every one of them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from decimal import Decimal
@@ -118,6 +119,12 @@ class Wording(BaseModel):
 
     def coded(self, text: str, code: str | None) -> str:
         return fill(self.reason, statement=text, code=code) if code else text
+
+    def span(self, ends: tuple[float, float], say: Callable[[float], str]) -> str:
+        """A range of scores. Either end may be open."""
+        finite = [say(end) for end in ends if isfinite(end)]
+        form = self.between if len(finite) > 1 else self.or_more if isfinite(ends[0]) else self.or_less
+        return fill(form, low=finite[0], high=finite[-1], value=finite[0])
 
     def percent(self, share: float, cutoffs: tuple[float, ...] = ()) -> str:
         """A probability in few digits. It reads 0%, 100% or like a cut-off only if it is exactly that."""

@@ -22,10 +22,10 @@ from elsewise.search.problem import Budget
 from elsewise.store import AnyPath, Saved
 from elsewise.tables.counterfactuals.chunk import explain_chunk
 from elsewise.tables.counterfactuals.constraints import Constraints
-from elsewise.tables.counterfactuals.objectives import Robust, Similarity, objective_of
+from elsewise.tables.counterfactuals.objectives import Similarity, objective_of
 from elsewise.tables.counterfactuals.query import MOST_ANSWERS, Query
 from elsewise.tables.counterfactuals.reasons.baseline import Comparison
-from elsewise.tables.data.decoding import Decoder, written_back
+from elsewise.tables.data.decoding import Decoder
 from elsewise.tables.data.editing import edited
 from elsewise.tables.data.schema import Schema, same_dtype
 from elsewise.tables.fitted import FittedTable, Settings, fit
@@ -127,19 +127,24 @@ class TableExplainer:
         `names` are what to call the rows, instead of their index.
         """
         check_whole(count, 1, MOST_ANSWERS, Argument.given("count", count))
-        given, kind = to_pandas(rows, "rows")
-        columns, aligned = self._matched(given, kind)
-        goal = Goal.of(self._fitted.outcome(threshold, target), target, margin)
-        settings = Budget.of(effort), objective_of(objective), count, bool(why), compare, _frozen(freeze)
-        query = self._fitted.remembered(Query, goal, *settings, tuple(aligned.dtypes))
-        cases, genes = self._answer(query, aligned, _names(given, names), n_jobs)
-        changes = Decoder(self.schema, self._fitted.derived, aligned).changes(
-            Candidates(np.arange(len(genes)), genes)
+        matched = self._fitted.matched(rows)
+        query = Query.of(
+            self._fitted,
+            Goal.of(self._fitted.outcome(threshold, target), target, margin),
+            matched.table,
+            budget=Budget.of(effort),
+            objective=objective_of(objective),
+            count=count,
+            why=bool(why),
+            compare=compare,
+            freeze=_frozen(freeze),
         )
-        values = own_values(self.schema, aligned)
+        cases, genes = self._answer(query, matched.table, _names(matched.given, names), n_jobs)
+        decoder = Decoder(self.schema, self._fitted.derived, matched.table)
+        values = own_values(self.schema, matched.table)
         return Explanations(
             cases=tuple(replace(case, values=row) for case, row in zip(cases, values, strict=True)),
-            counterfactuals=kind.restore(written_back(given, aligned, changes, columns)),
+            counterfactuals=matched.with_changes(decoder.changes(Candidates(np.arange(len(genes)), genes))),
             run=query.run(target),
             voice=query.voice,
             labels={feature.name: feature.style.label for feature in self.schema.features},
@@ -151,7 +156,7 @@ class TableExplainer:
         self, rows: Any, target: Any = None, *, compare: Comparison = "all"
     ) -> list[tuple[Reason, ...]]:
         """Only the principal reasons of each row, which takes a fraction of the time of `explain`."""
-        return self._reasons(self._matched(*to_pandas(rows, "rows"))[1], target, compare)
+        return self._reasons(self._fitted.matched(rows).table, target, compare)
 
     def what_if(
         self, rows: Any, changes: Mapping[Any, Any], target: Any = None, *, why: bool = True
@@ -161,7 +166,7 @@ class TableExplainer:
         Any feature may be set, whatever the policy; derived columns follow. With `why`, the columns of the
         reasons follow too, where there is a `target` or the model has classes.
         """
-        fitted, before = self._fitted, self._matched(*to_pandas(rows, "rows"))[1]
+        fitted, before = self._fitted, self._fitted.matched(rows).table
         after, outcome = edited(self.schema, fitted.derived, before, changes), fitted.outcome(None, target)
         columns: dict[str, Any] = {}
         for prefix, outputs in zip(("", "old_"), self._after_and_before(after, before, outcome), strict=True):
@@ -186,8 +191,8 @@ class TableExplainer:
         """
         from elsewise.tables.actions.run import Planner
 
-        planner = Planner(self._fitted, self._matched, target, _frozen(freeze))
-        return planner.actions(rows, _names(to_pandas(rows, "rows")[0], names), count)
+        matched, planner = self._fitted.matched(rows), Planner(self._fitted, target, _frozen(freeze))
+        return planner.actions(matched, _names(matched.given, names), count)
 
     def rules(
         self,
@@ -248,10 +253,10 @@ class TableExplainer:
             None if values is None else one_for_each(values, count, [index], name)[kept]
             for name, values in (("labels", labels), ("groups", groups))
         )
-        own, rival = self._matched(given, kind)[1], None
+        own, rival = fitted.matched_frame(given, kind).table, None
         if against is not None:
             other = against if isinstance(against, TableExplainer) else self._like_this(against, given, own)
-            rival = Rival(other.fitted, other._matched(given, kind)[1])
+            rival = Rival(other.fitted, other.fitted.matched_frame(given, kind).table)
         return TableAudit(fitted, own, self.explain, target).run(labels, groups, rival)
 
     def _like_this(self, model: Any, given: pd.DataFrame, own: pd.DataFrame) -> "TableExplainer":
@@ -271,15 +276,6 @@ class TableExplainer:
         """Write the policy, the seed and the reference rows. Open it with `load(folder, model=...)`."""
         save(self._fitted, folder)
 
-    def _matched(self, rows: pd.DataFrame, kind: Container) -> tuple[list[Hashable], pd.DataFrame]:
-        nameless = kind.is_nameless or (
-            self._fitted.model.caller.container.is_nameless and 0 not in rows.columns
-        )
-        columns = self.schema.named(rows, by_position=nameless)
-        if not rows.columns.equals(self.data.columns):
-            rows = rows[columns].set_axis(self.data.columns, axis=1)
-        return columns, self.schema.conform(rows)
-
     def _after_and_before(self, after: pd.DataFrame, before: pd.DataFrame, outcome: Outcome) -> list[Outputs]:
         """A call costs far more than a row, so both go in one, unless that would alter a column's type."""
         call, count = self._fitted.model.call, len(after)
@@ -292,9 +288,7 @@ class TableExplainer:
 
     def _reasons(self, rows: pd.DataFrame, target: Any, compare: Comparison) -> list[tuple[Reason, ...]]:
         goal = Goal.of(self._fitted.outcome(None, target), target)
-        query = self._fitted.remembered(
-            Query, goal, Budget(), Robust(), 0, True, compare, (), tuple(rows.dtypes)
-        )
+        query = Query.of(self._fitted, goal, rows, count=0, compare=compare)
         return [case.reasons for case in self._answer(query, rows, list(range(len(rows))), 1)[0]]
 
     def _answer(

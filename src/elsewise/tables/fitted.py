@@ -10,11 +10,12 @@ import pandas as pd
 
 from elsewise.arrays import Floats, Ints
 from elsewise.errors import ElsewiseError, listed
-from elsewise.frames import to_pandas
+from elsewise.frames import Container, to_pandas
 from elsewise.mlflow_models import unpacked
 from elsewise.outcome import Goal, Outcome
 from elsewise.readout import OutputChoice
 from elsewise.results.explanations import Distribution
+from elsewise.tables.data.decoding import Matched
 from elsewise.tables.data.derived import Derived, derived_columns
 from elsewise.tables.data.discovery import relations_of
 from elsewise.tables.data.distributions import distribution
@@ -97,6 +98,16 @@ class FittedTable:
         """How the model is read, at the explainer's cut-off unless another is given."""
         return self.model.outcome(self.settings.threshold if threshold is None else threshold, target)
 
+    def matched(self, rows: Any) -> Matched:
+        return self.matched_frame(*to_pandas(rows, "rows"))
+
+    def matched_frame(self, given: pd.DataFrame, kind: Container) -> Matched:
+        nameless = kind.is_nameless or (self.model.caller.container.is_nameless and 0 not in given.columns)
+        columns, table = self.schema.named(given, by_position=nameless), given
+        if not given.columns.equals(self.data.columns):
+            table = given[columns].set_axis(self.data.columns, axis=1)
+        return Matched(given, kind, columns, self.schema.conform(table))
+
     def scored_sample(self, goal: Goal, side: int) -> tuple[Floats, Floats]:
         """The positions of the sample rows that have a score, and their slack."""
         outputs = self.model.sample_outputs(goal.outcome)
@@ -106,11 +117,11 @@ class FittedTable:
     def trends(self, sample: Floats, targets: Sequence[Floats]) -> list[Trend]:
         return fit_trends(affordable(self._basis, sample, targets[0]), sample, targets)
 
-    def remembered(self, make: Callable[..., _Made], *arguments: Hashable) -> _Made:
-        """`make(self, *arguments)`, which is kept for the last few questions."""
-        memory, key = self._memory, (make, *arguments)
+    def remembered(self, make: Callable[..., _Made], *arguments: Hashable, **named: Hashable) -> _Made:
+        """`make(self, *arguments, **named)`, which is kept for the last few questions."""
+        memory, key = self._memory, (make, *arguments, *named.items())
         if (made := memory.get(key)) is None:
-            made = memory[key] = make(self, *arguments)
+            made = memory[key] = make(self, *arguments, **named)
             for old in list(memory)[:-_REMEMBERED]:
                 memory.pop(old, None)
         return cast(_Made, made)

@@ -106,8 +106,7 @@ def _reference(setup: Setup, expected: Expected, every_row: bool) -> tuple[Table
 
 def features_named(given: tuple[str, ...], explainer: TableExplainer) -> list[str]:
     """Separate words, or one word with commas unless that is a feature's name."""
-    names = {str(feature.name) for feature in explainer.schema.features}
-    return list(given) if names.issuperset(given) else several(given)
+    return list(given) if explainer.schema.labels.keys() >= set(given) else several(given)
 
 
 def true_labels(explainer: TableExplainer, table: pd.DataFrame, setup: Setup) -> np.ndarray | None:

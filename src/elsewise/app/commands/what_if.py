@@ -60,7 +60,7 @@ def what_if_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
 
 def _changes(given: tuple[str, ...], explainer: TableExplainer) -> dict[str, str | None]:
     """Both a name and a value may hold an equals sign, so the longest known name counts."""
-    names, changes = [str(feature.name) for feature in explainer.schema.features], {}
+    names, changes = explainer.schema.labels, {}
     for text in given:
         if "=" not in text:
             raise ElsewiseError(f"--set {text} gives no value. Write COLUMN=VALUE, or COLUMN= for missing.")
@@ -82,7 +82,7 @@ def _lines(
 ) -> Iterator[str]:
     outcome = explainer.fitted.outcome(None, target)
     voice = Voice.of(Goal(outcome), explainer.policy.wording)
-    labels = {str(feature.name): feature.style.label for feature in explainer.schema.features}
+    labels = explainer.schema.labels
     for name, row in zip(cases.names, frame.head(shown).to_dict("records"), strict=False):
         was, now = (_scored(voice, row[f"{when}outcome"], row[f"{when}score"]) for when in ("old_", ""))
         yield f"{fill(voice.wording.subject, name=name)} would be scored {now} INSTEAD OF {was}."

@@ -1,6 +1,6 @@
 """Choose actions on some rows of a queue, and have the model judge them on all."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,19 +11,15 @@ import pandas as pd
 from elsewise import progress
 from elsewise.arrays import Bools, Ints
 from elsewise.errors import Argument, ElsewiseError, check_whole
-from elsewise.frames import Container, to_pandas
 from elsewise.outcome import Goal
 from elsewise.results.actions import Action, Actions
 from elsewise.results.shares import Share
-from elsewise.search.candidates import Candidates
-from elsewise.search.problem import Budget
 from elsewise.tables.actions import statements
 from elsewise.tables.actions.assignment import Taken, assigned, take
 from elsewise.tables.actions.selection import choose
 from elsewise.tables.actions.trial import Plan, Trial
-from elsewise.tables.counterfactuals.objectives import Robust
 from elsewise.tables.counterfactuals.query import Query
-from elsewise.tables.data.decoding import written_back
+from elsewise.tables.data.decoding import Matched
 from elsewise.tables.fitted import FittedTable
 
 MOST_ACTIONS = 10
@@ -33,17 +29,13 @@ _CHOSEN_ON, _FEWEST_TO_SPLIT = 240, 60
 
 @dataclass(frozen=True)
 class Planner:
-    """`matched` gives the user's names for the model's columns, and the rows in those columns."""
-
     fitted: FittedTable
-    matched: Callable[[pd.DataFrame, Container], tuple[list[Hashable], pd.DataFrame]]
     target: Any
     freeze: tuple[str, ...]
 
-    def actions(self, rows: Any, names: list[Hashable], count: int) -> Actions:
+    def actions(self, rows: Matched, names: list[Hashable], count: int) -> Actions:
         check_whole(count, 1, MOST_ACTIONS, Argument.given("count", count))
-        table = self.matched(*to_pandas(rows, "rows"))[1]
-        trial = self._trial(table)
+        table, trial = rows.table, self._trial(rows.table)
         pending = _pending(trial)
         used, held_out = _split(len(pending), self.fitted.seed)
         taken = _chosen(trial, table.iloc[pending[used]], pending, count)
@@ -67,14 +59,13 @@ class Planner:
             wanted=statements.wanted(trial.query.goal, trial.side[pending]),
             notes=tuple(notes) if taken else (),
             setting=trial.query.setting | {"Queue": f"{len(table):,} rows"},
-            counterfactuals=self._written(rows, trial, best),
+            counterfactuals=rows.with_changes(trial.scorer.decoder.changes(best)),
             _cases=cases,
         )
 
     def _trial(self, table: pd.DataFrame) -> Trial:
         goal = Goal.of(self.fitted.outcome(None, self.target), self.target)
-        settings = Budget(), Robust(), 1, False, "all", self.freeze
-        return Trial(self.fitted.remembered(Query, goal, *settings, tuple(table.dtypes)), table, exact=True)
+        return Trial(Query.of(self.fitted, goal, table, why=False, freeze=self.freeze), table, exact=True)
 
     def _on_reference(self, table: pd.DataFrame, side: int, plans: list[Plan]) -> Bools:
         """Plans x rows, for the reference rows that lack the outcome and are not in the `table`."""
@@ -103,13 +94,9 @@ class Planner:
         )
 
     def _applied(self, plan: Plan, rows: Any) -> Any:
-        trial = self._trial(self.matched(*to_pandas(rows, "rows"))[1])
-        return self._written(rows, trial, trial.taken(plan, trial.every))
-
-    def _written(self, rows: Any, trial: Trial, candidates: Candidates) -> Any:
-        given, kind = to_pandas(rows, "rows")
-        columns, table = self.matched(given, kind)
-        return kind.restore(written_back(given, table, trial.scorer.decoder.changes(candidates), columns))
+        matched = self.fitted.matched(rows)
+        trial = self._trial(matched.table)
+        return matched.with_changes(trial.scorer.decoder.changes(trial.taken(plan, trial.every)))
 
 
 def _pending(trial: Trial) -> Ints:

@@ -88,15 +88,14 @@ class TableAudit:
         if outputs.failed.all():
             cause = f": {causes[0]}" if causes else ""
             raise ElsewiseError(f"There are no rows that the model can score{cause}. Give rows like its own.")
-        features = fitted.schema.features
         return Observations(
             table,
-            [each for feature in features for each in measurements_of(feature, fitted.data)],
+            [each for feature in fitted.schema.features for each in measurements_of(feature, fitted.data)],
             outcome,
             outputs,
             cases=self.rows.index.tolist(),
             titles=case_titles(self.rows.index),
-            names={str(feature.name): feature.style.label for feature in features},
+            names=fitted.schema.labels,
             seed=fitted.seed,
         )
 

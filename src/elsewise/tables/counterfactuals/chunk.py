@@ -102,7 +102,7 @@ class _Chunk:
         first = ask(query.action, rows)
         blocked = np.array([row for row, result in first.items() if not result.valid], int)
         # The answer when anything may vary shows what stands in a row's way.
-        free = ask(query.anything, blocked) if query.restricted else {}
+        free = ask(query.anything, blocked) if query.scopes_differ else {}
         # Where it turns out to obey the policy, the search goes on from there.
         overlooked = [row for row in free if free[row].valid and not self._obstacles(row, free[row])]
         first |= ask(

@@ -1,8 +1,11 @@
 """One call of `explain`, checked and prepared for its chunks."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from functools import cached_property
 from typing import Any, get_args
+
+import pandas as pd
 
 from elsewise.errors import Argument, ElsewiseError, suggest
 from elsewise.outcome import Goal
@@ -11,7 +14,7 @@ from elsewise.results.explanations import Run, versions
 from elsewise.results.setting import goal_in_words, policy_in_words
 from elsewise.search.problem import Budget
 from elsewise.tables.counterfactuals.constraints import Constraints
-from elsewise.tables.counterfactuals.objectives import OBJECTIVES, Objective, Similarity
+from elsewise.tables.counterfactuals.objectives import OBJECTIVES, Objective, Robust, Similarity
 from elsewise.tables.counterfactuals.proposals import Proposals
 from elsewise.tables.counterfactuals.reasons.baseline import Baseline, Comparison, baseline
 from elsewise.tables.counterfactuals.robustness import Robustness, robustness
@@ -36,22 +39,28 @@ class Scope:
 class Query:
     fitted: FittedTable
     goal: Goal
-    budget: Budget
-    objective: Objective
-    count: int
-    """The answers that are wanted; 0 for the reasons alone."""
-    why: bool
-    compare: Comparison
-    freeze: tuple[str, ...]
     dtypes: tuple[Any, ...]
     """Of the rows, which the answers must fit."""
+    _: KW_ONLY
+    budget: Budget = field(default_factory=Budget)
+    objective: Objective = field(default_factory=Robust)
+    count: int = 1
+    """The answers that are wanted; 0 for the reasons alone."""
+    why: bool = True
+    compare: Comparison = "all"
+    freeze: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, fitted: FittedTable, goal: Goal, rows: pd.DataFrame, **options: Hashable) -> "Query":
+        """The same object for the same question, so that what it has prepared serves again."""
+        return fitted.remembered(cls, goal, tuple(rows.dtypes), **options)
 
     def __post_init__(self) -> None:
         if self.compare not in (groups := get_args(Comparison)):
             raise ElsewiseError(
                 Argument.given("compare", self.compare), f" is unknown. {suggest(self.compare, groups)}"
             )
-        names = [str(feature.name) for feature in self.fitted.schema.features]
+        names = self.fitted.schema.labels
         for name in set(self.freeze) - set(names):
             raise ElsewiseError(
                 Argument("freeze"), f" names {name!r}, which is no feature. {suggest(name, names)}"
@@ -71,8 +80,8 @@ class Query:
         )
 
     @cached_property
-    def restricted(self) -> bool:
-        """Whether *why* is another question than *what to do*."""
+    def scopes_differ(self) -> bool:
+        """Whether `anything` allows more than `action` does."""
         return self._is_limited or any(feature.kind == "date" for feature in self.fitted.schema.searched)
 
     def robustness(self, side: int) -> Robustness:
@@ -110,9 +119,9 @@ class Query:
 
     @cached_property
     def setting(self) -> dict[str, str]:
-        labels = {str(feature.name): feature.style.label for feature in self.fitted.schema.features}
         limits = self.fitted.policy.to_dict() | {"freeze": self._policy.freeze}
-        return {**self.fitted.in_words, **goal_in_words(self.goal), "Policy": policy_in_words(limits, labels)}
+        policy = policy_in_words(limits, self.fitted.schema.labels)
+        return {**self.fitted.in_words, **goal_in_words(self.goal), "Policy": policy}
 
     @property
     def _is_limited(self) -> bool:

@@ -1,6 +1,7 @@
 """Candidates as tables. Unchanged cells are taken from the rows themselves, bit for bit."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.columns import as_floats, is_integer
+from elsewise.frames import Container
 from elsewise.search.candidates import Candidates
 from elsewise.tables.data.derived import Derived
 from elsewise.tables.data.features import MISSING, Category, Feature, Number, plain, typed
@@ -121,15 +123,23 @@ class Decoder:
         return sound
 
 
-def written_back(
-    rows: pd.DataFrame, before: pd.DataFrame, changes: pd.DataFrame, names: list[Hashable]
-) -> pd.DataFrame:
-    """The user's rows with the changed columns. `names` are theirs for the model's columns in `before`."""
-    rows, name_of = rows.copy(), dict(zip(before.columns, names, strict=True))
-    for column, new in changes.items():
-        name = name_of[column]
-        rows[name] = _in_dtype_of(rows[name], before[column], new.set_axis(rows.index))
-    return rows
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """A user's rows as they were `given`, and as a `table` in the model's columns and types."""
+
+    given: pd.DataFrame
+    kind: Container
+    names: list[Hashable]
+    """The user's, for the model's columns."""
+    table: pd.DataFrame
+
+    def with_changes(self, changes: pd.DataFrame) -> Any:
+        """The rows in the form in which they came, with those columns of the table replaced."""
+        rows, name_of = self.given.copy(), dict(zip(self.table.columns, self.names, strict=True))
+        for column, new in changes.items():
+            name = name_of[column]
+            rows[name] = _in_dtype_of(rows[name], self.table[column], new.set_axis(rows.index))
+        return self.kind.restore(rows)
 
 
 def _in_dtype_of(column: pd.Series, old: pd.Series, new: pd.Series) -> pd.Series:

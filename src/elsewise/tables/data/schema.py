@@ -53,6 +53,11 @@ class Schema:
         """The features that have a gene."""
         return tuple(feature for feature in self.features if isinstance(feature, Number | Category))
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """What each feature is called in sentences, by its name as text."""
+        return {str(feature.name): feature.style.label for feature in self.features}
+
     @cached_property
     def categorical(self) -> dict[Hashable, pd.CategoricalDtype]:
         return {name: dtype for name, dtype in self.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}

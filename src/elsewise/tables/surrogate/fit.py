@@ -85,7 +85,7 @@ def fit_rules(
         max_depth=max_depth,
         max_rules=max_rules,
         every_class=every_class,
-        names={str(feature.name): feature.style.label for feature in features},
+        names=fitted.schema.labels,
     )
     titles = case_titles(fitted.kept_index)
     rules = illustrate(rules, data, outputs, rows=parts.held_out, titles=titles, labels=truth)

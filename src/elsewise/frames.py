@@ -1,11 +1,11 @@
 """Tables of any kind become pandas frames at the door, and go back out as they came."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -42,6 +42,8 @@ class Container:
             fields = [self.types.field(name) for name in columns]
             fields = [field.with_type(_fitting(field.type, columns[field.name])) for field in fields]
             return pa.table(columns).cast(pa.schema(fields, self.types.metadata))
+        import narwhals as nw
+
         table = nw.from_arrow(pa.table(columns), backend=import_module(self.library))
         # Arrow carries every Polars type across except these two, which it sees as one.
         casts = [
@@ -108,7 +110,9 @@ def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
         return _from_sparse(table, role), Container("sparse", (type(table).__name__, table.dtype))
     if isinstance(table, pa.Table):
         return _from_arrow(table), Container("pyarrow", table.schema)
-    if nw.dependencies.is_polars_dataframe(table):
+    if isinstance(table, getattr(sys.modules.get("polars"), "DataFrame", ())):
+        import narwhals as nw
+
         frame = _from_arrow(table.to_arrow())
         # An Enum is always ordered, whether or not its order means anything.
         for name in frame.select_dtypes("category"):

@@ -27,7 +27,8 @@ from elsewise.app.options import (
 from elsewise.errors import Argument, ElsewiseError, require_extra
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+# A table command's imports make fewer objects than the first number.
+_OBJECTS_BEFORE_COLLECTING, _OBJECTS_BETWEEN_COLLECTIONS = 350_000, 100_000
 
 # The library's parameters that are not simply --their-name here, and what to add to an error about one.
 _OPTIONS = {
@@ -326,13 +327,17 @@ def _refuse(message: object) -> None:
     terminal.remark(f"Error: {' '.join(str(message).split())}")
 
 
+def _collect_garbage_rarely() -> None:
+    """Imports make objects that live to the end. Searching them is a quarter of a short command's time."""
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status."""
     if arguments is None:
-        # Imports make a million objects that live to the end. Searching them for garbage, again and again
-        # and once more at exit, is a quarter of a short command's time.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
+        _collect_garbage_rarely()
     try:
         with terminal.reporting():
             return app(arguments, print_error=False, exit_on_error=False) or 0

@@ -6,6 +6,7 @@ Each function takes a column's distinct cells, indexed by the line on which each
 import re
 import unicodedata
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -63,8 +64,8 @@ class ColumnType:
         """The known value for each text that differs from it only in letter case, spaces or leading zeros."""
         spellings: dict[str, Any] = dict.fromkeys(numbers.NO_VALUE if self.known.hasnans else (), np.nan)
         for key in (lambda value: _folded(value).lstrip("0") or "0", _folded, str):
-            alike = pd.Series(self.values.array, [key(value) for value in self.values])
-            spellings |= alike[~alike.index.duplicated(keep=False)].to_dict()
+            counts = Counter(keys := [key(value) for value in self.values])
+            spellings |= {k: value for k, value in zip(keys, self.values, strict=True) if counts[k] == 1}
         return spellings | {"": np.nan}
 
     def spelled(self, text: str) -> Any:

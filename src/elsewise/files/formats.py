@@ -12,7 +12,6 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from elsewise.errors import ElsewiseError, listed
 from elsewise.files import grid
@@ -112,6 +111,8 @@ def _record(file: TextFile, line: int, text: str, names: set[Any]) -> dict[Any, 
 
 
 def _parquet(path: Path) -> Iterator[pd.DataFrame]:
+    import pyarrow.parquet as pq
+
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:
             start = 0

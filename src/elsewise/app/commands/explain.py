@@ -1,15 +1,14 @@
 """The `explain` command, from files to files."""
 
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from json import dumps
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from elsewise.app.commands import images, tables
-from elsewise.app.commands.large_job import explain_in_parts, record_of
 from elsewise.app.commands.queues import Explain, ImageQueue, Queue, notice_of, rows_to_explain
 from elsewise.app.commands.session import (
     BESIDE_A_FILE,
@@ -20,7 +19,6 @@ from elsewise.app.commands.session import (
     prepared,
     require_model,
 )
-from elsewise.app.files.job_folder import JobFolder, locked
 from elsewise.app.files.outputs import inside, write
 from elsewise.app.options import ExplainOptions, OutputOptions, Setup
 from elsewise.app.terminal import remark, remark_pace, show
@@ -29,6 +27,9 @@ from elsewise.results.explanations import Explanations
 from elsewise.results.summary import say_statuses
 from elsewise.tables.explainer import TableExplainer
 
+if TYPE_CHECKING:
+    from elsewise.app.files.job_folder import JobFolder
+
 _TABLE_KEYWORDS = ("why", "compare", "objective", "freeze", "count", "effort", "margin")
 
 
@@ -36,8 +37,7 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
     """Explain, print and write. False if the model failed on every case."""
     _check_folder(data, setup, options, output)
     _check_notice(options)
-    job = locked(output.folder) if output.folder else nullcontext()
-    with job as folder, prepared(setup, output, FORMATS, data) as model:
+    with _job(output.folder) as folder, prepared(setup, output, FORMATS, data) as model:
         require_model(model)
         explainer, queue, keywords = _opened(data, setup, options, model, folder)
         explain, n_jobs = partial(explainer.explain, **keywords), setup.workers.n_jobs
@@ -45,6 +45,8 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
             result, text = _at_once(partial(explain, n_jobs=n_jobs), queue, options, output)
             statuses = Counter[str](case.status for case in result)
         else:
+            from elsewise.app.commands.large_job import explain_in_parts, record_of
+
             size = options.part_size or queue.part_size
             folder.claim(
                 record_of(setup, explainer, queue, keywords | {"part_size": size, "notice": options.notice})
@@ -54,6 +56,14 @@ def explain_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
     finish(explainer, output)
     show(text)
     return statuses.keys() != {"error"}
+
+
+def _job(folder: Path | None) -> "AbstractContextManager[JobFolder | None]":
+    if folder is None:
+        return nullcontext()
+    from elsewise.app.files.job_folder import locked
+
+    return locked(folder)
 
 
 def _check_folder(data: Path, setup: Setup, options: ExplainOptions, output: OutputOptions) -> None:
@@ -85,7 +95,7 @@ def _check_notice(options: ExplainOptions) -> None:
 
 
 def _opened(
-    data: Path, setup: Setup, options: ExplainOptions, model: Any, folder: JobFolder | None
+    data: Path, setup: Setup, options: ExplainOptions, model: Any, folder: "JobFolder | None"
 ) -> tuple[Explainer, Queue, dict[str, Any]]:
     """The explainer, the cases, and the keywords that its `explain` takes."""
     keywords = {"target": parse_target(options.target), "threshold": setup.model.threshold}
@@ -108,7 +118,7 @@ def _opened(
 
 
 def _table_keywords(
-    options: ExplainOptions, explainer: TableExplainer, folder: JobFolder | None
+    options: ExplainOptions, explainer: TableExplainer, folder: "JobFolder | None"
 ) -> dict[str, Any]:
     """A job from before there were objectives goes on as it began, so that its answers are of one kind."""
     given = {name: value for name in _TABLE_KEYWORDS if (value := getattr(options, name)) is not None}

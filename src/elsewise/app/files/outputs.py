@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pandas.api.types import infer_dtype
 
 from elsewise import store
@@ -102,6 +101,8 @@ def _arrow(frame: pd.DataFrame) -> pa.Table:
 
 
 def parquet(table: pa.Table) -> bytes:
+    import pyarrow.parquet as pq
+
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, write_page_checksum=True)
     return bytes(sink.getvalue())

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -85,7 +86,10 @@ class Number(Feature):
         return float(value)
 
     def value(self, position: float) -> Any:
-        return None if position == MISSING else self.type(Decimal(str(position)))
+        if position == MISSING:
+            return None
+        is_exact = self.type is float or (self.type is int and abs(position) < 2**53)
+        return self.type(position if is_exact else Decimal(str(position)))
 
     def arrays(self, positions: Floats, dtypes: Any) -> dict[Hashable, Any]:
         dtype = dtypes[self.name]
@@ -131,7 +135,8 @@ class Category(Feature):
 
     def positions(self, frame: pd.DataFrame) -> Floats:
         values = frame[self.name].to_numpy(object)
-        return np.where(pd.isna(values), MISSING, [self._places.get(value, np.nan) for value in values])
+        places = np.fromiter(map(self._places.get, values, repeat(np.nan)), float, len(values))
+        return np.where(pd.isna(values), MISSING, places)
 
     def position(self, value: Any) -> float:
         if not isinstance(value, Hashable) or value not in self._places:

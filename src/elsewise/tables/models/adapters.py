@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from elsewise.errors import ElsewiseError, listed
 from elsewise.eval_mode import eval_mode
@@ -122,6 +121,8 @@ def _cutoffs(model: Any) -> Iterator[float]:
         if hasattr(part, "get_probability_threshold") and part.is_fitted():
             stated = float(dict(part.get_metadata()).get("binclass_probability_threshold", 0.5))
         if isinstance(stated, float | np.floating):
+            from scipy.special import expit
+
             first = getattr(part, "pos_label", None) == next(iter(getattr(part, "classes_", ())), ())
             both = float(stated), round(1 - float(stated), 15), float(expit(stated)), float(expit(-stated))
             yield from (*both[1::-1], *both[:1:-1], -both[0]) if first else (*both, -both[0])

@@ -28,6 +28,8 @@ from elsewise.tables.models.model import Model
 
 # Finding each bad row takes calls, so a sample that trips the model is cut down.
 _CAUTIOUS_SAMPLE, _SIGN_OF_LIFE = 256, 32
+# So many rows of each kind show whether a model's label is its likeliest class. Answers are asked anyway.
+_ASKED = 256
 # Rounding differs with the size of a batch, and these sizes take different paths through a BLAS.
 _REPEATS = 1, 2, 63
 # A difference below this share of the scores' size is rounding, which is rarely seen at its worst.
@@ -101,7 +103,7 @@ def _with_predict(
     """Add the model's own labels, if they are labels and belong to the output that was picked."""
     predict, picks = adapter.predict, caller.picks
     assert predict
-    said = as_matrix(predict(caller.table(scored)), len(scored))[0]
+    said = _said(adapter, replace(caller, predict=predict), reply, scored)
     places = [pick for pick in picks if str(pick).isdigit()]
     if said.shape[1] > 1 and not places:
         raise several("labels", range(said.shape[1]))
@@ -115,6 +117,24 @@ def _with_predict(
         adapter = replace(adapter, labels=adapter.labels[column] if nested else [0, 1])
     caller = replace(caller, predict=lambda table: as_matrix(predict(table), _length(table))[0][:, column])
     return adapter, caller, replace(reply, labels=labels)
+
+
+def _said(adapter: Adapter, caller: Caller, reply: Reply, scored: pd.DataFrame) -> np.ndarray:
+    """Rows x outputs. If the first rows and the closest calls get their likeliest class, so do the rest."""
+
+    def predicted(rows: pd.DataFrame) -> np.ndarray:
+        assert caller.predict
+        return as_matrix(caller.predict(caller.table(rows)), len(rows))[0]
+
+    classes, scores = adapter.labels, reply.scores
+    is_single = isinstance(classes, np.ndarray) and classes.shape == scores.shape[1:]
+    if adapter.plain and is_single and len(scored) > 4 * _ASKED:
+        lead = np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1)
+        asked = np.append(np.arange(_ASKED), np.argsort(lead, kind="stable")[:_ASKED])
+        likeliest = classes[scores.argmax(axis=1), None]
+        if np.array_equal(predicted(scored.iloc[asked]), likeliest[asked]):
+            return np.asarray(likeliest)
+    return predicted(scored)
 
 
 def _length(table: Any) -> int:

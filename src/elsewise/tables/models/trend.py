@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.tables.data.features import Category, Number, key, keyed
@@ -183,6 +182,8 @@ def fit_trends(basis: Basis, sample: Floats, targets: Sequence[Floats]) -> list[
         if gram is not None and bent is not None:
             solved = np.linalg.solve(gram + bend * bent + shrink * np.eye(len(gram)), design.T @ centred)
         else:
+            from scipy.sparse.linalg import lsqr
+
             stacked = sparse.vstack([design, np.sqrt(bend) * bends])
             solved = lsqr(stacked, np.append(centred, np.zeros(bends.shape[0])), np.sqrt(shrink))[0]
         residuals = centred - design @ solved

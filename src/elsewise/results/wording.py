@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import floor, isfinite, log10
 from numbers import Real
 from typing import Any, Self
@@ -24,7 +24,15 @@ _REMEMBERED = 1_000
 
 def fill(template: str, **values: object) -> str:
     """Replace each `{name}`. Unlike `str.format`, a template cannot reach into the values."""
-    return _SLOT.sub(lambda slot: str(values[slot[1]]), template)
+    pieces = list(_pieces(template))
+    pieces[1::2] = [str(values[slot]) for slot in pieces[1::2]]
+    return "".join(pieces)
+
+
+@lru_cache(_REMEMBERED)
+def _pieces(template: str) -> tuple[str, ...]:
+    """Text and the names of slots, in turn."""
+    return tuple(_SLOT.split(template))
 
 
 def check_slots(template: str, known: list[str]) -> None:
@@ -142,7 +150,7 @@ class Wording(BaseModel):
 
     def marked(self, number: str) -> str:
         """A number with this language's decimal and thousands marks."""
-        return self.decimal_mark.join(part.replace(",", self.thousands_mark) for part in number.split("."))
+        return self.decimal_mark.join([part.replace(",", self.thousands_mark) for part in number.split(".")])
 
     def score(self, score: float, cutoffs: tuple[float, ...] = ()) -> str:
         """A score in few digits, but enough to show which side of a cut-off it is on."""
@@ -225,11 +233,11 @@ class Style:
 
     def say_beside(self, value: Any, other: Any, *, quoted: bool = False) -> str:
         """The value, with as many more decimals as it takes to tell it from the other."""
-        texts, taken = (
-            (self.say(value, extra=extra, quoted=quoted) for extra in range(_MOST_DIGITS)),
-            self.say(other, quoted=quoted),
-        )
-        return next((text for text in texts if text != taken), taken)
+        taken = self.say(other, quoted=quoted)
+        for extra in range(_MOST_DIGITS):
+            if (text := self.say(value, extra=extra, quoted=quoted)) != taken:
+                break
+        return text
 
     def say_range(self, new: Any, low: Any, high: Any, open_end: str | None, *, quoted: bool = False) -> str:
         """The new value with how far it holds. A term speaks for itself."""
@@ -237,13 +245,13 @@ class Style:
             return self.say(new, quoted=quoted)
         if open_end:
             return fill(getattr(self.wording, open_end), value=self.say(new, quoted=quoted))
-        bare = replace(self, terms=())
+        bare = replace(self, terms=()) if self.terms else self
         return fill(
             self.wording.between, low=bare.say(low, quoted=quoted), high=bare.say(high, quoted=quoted)
         )
 
     def _term(self, value: Any) -> Term | None:
-        return next((term for term in self.terms if term.covers(value)), None)
+        return next((term for term in self.terms if term.covers(value)), None) if self.terms else None
 
     def _plain(self, value: Any, extra: int = 0) -> str:
         if isinstance(value, datetime) and value.time() == time():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,39 +24,45 @@ class Cells:
     value: Floats
 
     def __getitem__(self, chosen: Any) -> "Cells":
-        return Cells(self.candidate[chosen], self.feature[chosen], self.value[chosen])
+        # Three arrays are picked from sooner by places than by a mask.
+        at = np.flatnonzero(chosen) if getattr(chosen, "dtype", None) == np.bool else chosen
+        return Cells(self.candidate[at], self.feature[at], self.value[at])
 
     def keys(self) -> Keys:
         # Adding zero turns -0.0 into 0.0, whose bits differ.
         return scramble(scramble(self.feature.astype(np.uint64)) ^ (self.value + 0.0).view(np.uint64))
 
 
-@dataclass(frozen=True)
 class Candidates:
     """Each has one gene per feature, a new value or `KEEP`, and belongs to the row `owner`."""
 
-    owner: Ints
-    genes: Floats
+    def __init__(self, owner: Ints, genes: Floats) -> None:
+        self.owner, self.genes, self.width = owner, genes, genes.shape[1]
 
-    @classmethod
-    def of(cls, rows: Ints, genes: Floats) -> "Candidates":
+    @staticmethod
+    def of(rows: Ints, genes: Floats) -> "Candidates":
         """From an array of rows x candidates x features."""
-        return cls(np.repeat(rows, genes.shape[1]), genes.reshape(-1, genes.shape[2]))
+        return Candidates(np.repeat(rows, genes.shape[1]), genes.reshape(-1, genes.shape[2]))
 
-    @classmethod
-    def from_cells(cls, owner: Ints, cells: Cells, width: int) -> "Candidates":
-        genes = np.full((len(owner), width), KEEP)
-        genes[cells.candidate, cells.feature] = cells.value
-        return cls(owner, genes)._knowing(cells)
+    @staticmethod
+    def from_cells(owner: Ints, cells: Cells, width: int) -> "Candidates":
+        """The cells are in the order of their candidates, and then of their features."""
+        return _Sparse(owner, cells, width)
 
-    @classmethod
-    def single(cls, owner: Ints, feature: Ints, value: Floats, width: int) -> "Candidates":
+    @staticmethod
+    def single(owner: Ints, feature: Ints, value: Floats, width: int) -> "Candidates":
         """Candidates with one change each."""
-        return cls.from_cells(owner, Cells(np.arange(len(owner)), feature, value), width)
+        return _Sparse(owner, Cells(np.arange(len(owner)), feature, value), width)
 
-    @classmethod
-    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
-        return cls(np.concatenate([p.owner for p in parts]), np.concatenate([p.genes for p in parts]))
+    @staticmethod
+    def joined(parts: Sequence["Candidates"]) -> "Candidates":
+        starts = accumulate(map(len, parts[:-1]), initial=0)
+        cells = Cells(
+            np.concatenate([part.cells.candidate + start for part, start in zip(parts, starts, strict=True)]),
+            np.concatenate([part.cells.feature for part in parts]),
+            np.concatenate([part.cells.value for part in parts]),
+        )
+        return _Sparse(np.concatenate([part.owner for part in parts]), cells, parts[0].width)
 
     def __len__(self) -> int:
         return len(self.owner)
@@ -64,26 +71,19 @@ class Candidates:
         return Candidates(self.owner[chosen], self.genes[chosen])
 
     def owned_by(self, owner: Ints) -> "Candidates":
-        return Candidates(owner, self.genes)._knowing(self.cells)
-
-    def _knowing(self, cells: Cells) -> "Candidates":
-        """Spares a pass over all genes to find what is already known."""
-        self.__dict__["cells"] = cells
-        return self
+        return _Sparse(owner, self.cells, self.width)
 
     def without(self, barred: Bools) -> "Candidates":
         """The same candidates, the barred ones having no change left."""
         if not barred.any():
             return self
-        return Candidates.from_cells(
-            self.owner, self.cells[~barred[self.cells.candidate]], self.genes.shape[1]
-        )
+        return _Sparse(self.owner, self.cells[~barred[self.cells.candidate]], self.width)
 
     def altered(self, cells: Cells) -> "Candidates":
         """For each cell, a copy of its candidate with that one gene set."""
-        copies = self[cells.candidate]
-        copies.genes[np.arange(len(copies)), cells.feature] = cells.value
-        return copies
+        genes = self.genes[cells.candidate]
+        genes[np.arange(len(genes)), cells.feature] = cells.value
+        return Candidates(self.owner[cells.candidate], genes)
 
     def undone(self, cells: Cells) -> "Candidates":
         """For each cell, a copy of its candidate without that change."""
@@ -93,7 +93,7 @@ class Candidates:
     def cells(self) -> Cells:
         flat = self.genes.reshape(-1)
         changed = np.flatnonzero(flat == flat)
-        return Cells(*np.divmod(changed, self.genes.shape[1]), flat[changed])
+        return Cells(*np.divmod(changed, self.width), flat[changed])
 
     @cached_property
     def sizes(self) -> Ints:
@@ -115,3 +115,23 @@ class Candidates:
         keys = scramble(~self.owner.astype(np.uint64))
         np.add.at(keys, self.cells.candidate, per_cell)
         return keys
+
+
+class _Sparse(Candidates):
+    """Known by their cells. Most are dropped before anything asks for their genes."""
+
+    def __init__(self, owner: Ints, cells: Cells, width: int) -> None:
+        self.owner, self.cells, self.width = owner, cells, width
+
+    @cached_property
+    def genes(self) -> Floats:  # type: ignore[override]
+        genes = np.full((len(self), self.width), KEEP)
+        genes[self.cells.candidate, self.cells.feature] = self.cells.value
+        return genes
+
+    def __getitem__(self, chosen: Any) -> Candidates:
+        sizes, ends = self.sizes[chosen], self.sizes.cumsum()[chosen]
+        candidate = np.arange(len(sizes)).repeat(sizes)
+        at = np.arange(len(candidate)) + (ends - sizes.cumsum())[candidate]
+        cells = Cells(candidate, self.cells.feature[at], self.cells.value[at])
+        return _Sparse(self.owner[chosen], cells, self.width)

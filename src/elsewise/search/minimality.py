@@ -40,11 +40,11 @@ def shortened(population: Population, answers: Ints, points: int) -> Candidates:
 def bisect(population: Population, exact: Bools) -> None:
     """Shorten the answers that change any of those features, until nothing new is left to try."""
     for _ in range(_BISECTIONS):
-        best, known = population.best(), len(population.members.owner)
+        best, known = population.best(), len(population.members)
         chosen = best[(~np.isnan(population.members.genes[best]) & exact).any(axis=1)]
         shorter = population.problem.space.repair(shortened(population, chosen, _BISECTION_POINTS))
         population.admit(shorter, population.members.loss[best])
-        if len(population.members.owner) == known:
+        if len(population.members) == known:
             return
 
 
@@ -114,7 +114,7 @@ def _subsets(population: Population, answers: Ints) -> Candidates:
         kept = _all_subsets(size) if size <= _ALL_SUBSETS else _large_subsets(population, group, size)
         features = group.cells.feature.reshape(-1, 1, size)
         values = np.where(kept, group.cells.value.reshape(-1, 1, size), KEEP)
-        genes = np.full((*values.shape[:2], best.genes.shape[1]), KEEP)
+        genes = np.full((*values.shape[:2], best.width), KEEP)
         np.put_along_axis(genes, np.broadcast_to(features, values.shape), values, axis=2)
         parts.append(Candidates.of(group.owner, genes))
     return Candidates.joined(parts)
@@ -128,7 +128,7 @@ def _large_subsets(population: Population, group: Candidates, size: int) -> Ints
     """Each single undo, and runs of undos that begin with the changes which mattered least so far."""
     undone = group.undone(group.cells)
     members = population.members
-    known = np.isin(undone.keys(), members.key)
+    known = population.knows(undone)
     progress = np.zeros(len(undone))
     progress[known] = members.progress[population.find(undone[known])]
     place = (-progress).reshape(-1, size).argsort(axis=1, kind="stable").argsort(axis=1)

@@ -85,10 +85,13 @@ class Breeder(Selection):
         share = 1 - _UNDERCUT * self.random.uniform("share", genes.shape[1]).reshape(-1) ** 2
         with np.errstate(divide="ignore", invalid="ignore"):
             room = (self.bound[children.owner] - fixed) / sliding
-        over = np.flatnonzero((room <= 1) & (room > _SLIVER))
-        origin = problem.space.origin[children.owner[over]]
-        children.genes[over] = slide(children.genes[over], origin, (room * share)[over, None])
-        return Candidates(children.owner, children.genes)[room > _SLIVER]
+        cells = children.cells
+        value, over = cells.value.copy(), np.flatnonzero((room <= 1)[cells.candidate])
+        child = cells.candidate[over]
+        origin = problem.space.origin[children.owner[child], cells.feature[over]]
+        value[over] = slide(value[over], origin, (room * share)[child])
+        shrunk = Candidates.from_cells(children.owner, replace(cells, value=value), children.width)
+        return shrunk[np.flatnonzero(room > _SLIVER)]
 
     @cached_property
     def _origin(self) -> Floats:
@@ -100,19 +103,22 @@ class Breeder(Selection):
         """Add helpful single changes to a parent, or to nothing, until together they should suffice."""
         members = self.members
         base = np.where(np.arange(count) % 4 < 2, self.rows[:, None], self.pick(self.hopeful, "base", count))
-        singles = self.singles[:, np.arange(count) % 2]
         shuffled = (np.arange(SINGLES) + 1) * self.random.factor("order", _ORDER_NOISE, count, SINGLES)
-        singles = np.take_along_axis(singles, shuffled.argsort(axis=2), axis=2)
+        singles = np.take_along_axis(self.singles[:, np.arange(count) % 2], shuffled.argsort(axis=2), axis=2)
         genes, reached = members.genes[base], members.progress[base]
         needed = _OVERSHOOT * self.random.factor("needed", _NEED_NOISE, count)
-        for single in np.moveaxis(singles, 2, 0):
-            short = np.nonzero(reached < needed)
-            if not len(short[0]):
+        row, child = np.nonzero(reached < needed)
+        for turn in range(SINGLES):
+            single = singles[row, child, turn]
+            feature = members.first[single]
+            fresh = np.isnan(genes[row, child, feature]) & self.population.is_bred(single)
+            at, single, feature = (row[fresh], child[fresh]), single[fresh], feature[fresh]
+            genes[*at, feature] = members.genes[single, feature]
+            reached[at] += members.progress[single]
+            short = reached[row, child] < needed[row, child]
+            if not len(row := row[short]):
                 break
-            parent, added = genes[short], members.genes[single[short]]
-            fresh = np.isnan(parent) & ~np.isnan(added)
-            genes[short] = np.where(fresh, added, parent)
-            reached[short] += members.progress[single[short]] * fresh.any(axis=1)
+            child = child[short]
         return slide(genes, self._origin, np.minimum(needed / np.maximum(reached, 1e-9), 1)[..., None])
 
     def _cross(self, count: int) -> Floats:
@@ -191,15 +197,19 @@ class Breeder(Selection):
     def _trim(self, genes: Floats, kept: Ints | Floats | int, purpose: str) -> Floats:
         """Keep that many changes, more often those that do much alone."""
         merit = np.sqrt(self.worth) * self.random.factor(purpose, _MERIT_NOISE, *genes.shape[1:])
-        place = np.where(np.isnan(genes), np.inf, -merit).argsort(axis=2).argsort(axis=2)
-        return np.where(place < kept, genes, KEEP)
+        rank = np.where(np.isnan(genes), np.inf, -merit)
+        last = np.zeros((*genes.shape[:2], 1), int) + np.minimum(kept, genes.shape[2]).astype(int) - 1
+        worst_kept = np.where(last < 0, -np.inf, np.take_along_axis(np.sort(rank), last.clip(0), axis=2))
+        return np.where(rank <= worst_kept, genes, KEEP)
 
 
 def slide(genes: Floats, origin: Floats, factor: Floats) -> Floats:
     """Multiply the length of every change that can slide."""
     # A gene may be infinite, as the one for a missing value is.
     with np.errstate(invalid="ignore"):
-        slid = origin + (genes - origin) * factor
+        slid = genes - origin
+        slid *= factor
+        slid += origin
     return np.where(np.isnan(slid), genes, slid)
 
 

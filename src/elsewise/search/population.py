@@ -1,6 +1,6 @@
 """Every candidate that has been scored, and the choice of parents among them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from elsewise.search.problem import Evaluations, Problem
 from elsewise.search.randomness import Keys
 
 # Progress is clipped, since a row that starts by the cut-off would make any change look enormous.
-_PROGRESS_RANGE = -1, 20
+_LEAST_PROGRESS, _MOST_PROGRESS = -1, 20
 # So many times the wanted number of members are looked at to find ones that change different features.
 _VARIETY = 4
+# Room is made for so many times the members, so that a generation rarely copies the earlier ones.
+_GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,21 @@ class Members:
     def candidates(self, chosen: Any) -> Candidates:
         return Candidates(self.owner[chosen], self.genes[chosen])
 
-    def __add__(self, other: "Members") -> "Members":
-        names = (field.name for field in fields(self))
-        return Members(*(np.concatenate([getattr(self, name), getattr(other, name)]) for name in names))
+    def __len__(self) -> int:
+        return len(self.owner)
+
+    def __getitem__(self, span: slice) -> "Members":
+        return Members(*(array[span] for array in vars(self).values()))
+
+    def __setitem__(self, span: slice, others: "Members") -> None:
+        for name, array in vars(self).items():
+            array[span] = getattr(others, name)
+
+    def with_room(self, count: int) -> "Members":
+        """These, followed by unset places up to `count`."""
+        room = Members(*(np.empty((count, *array.shape[1:]), array.dtype) for array in vars(self).values()))
+        room[: len(self)] = self
+        return room
 
 
 class Population:
@@ -56,16 +70,17 @@ class Population:
         self.rows = np.arange(len(problem.space.origin))
         unchanged = Candidates(self.rows, np.full(problem.space.origin.shape, KEEP))
         self.members = self._described(unchanged, np.zeros(len(self.rows)), problem.own)
+        self._room, self._by_key = self.members, np.argsort(self.members.key)
         self._slots: Ints = self.rows[:, None]
+        """Each row's members in the order of their birth, filled up with the row itself."""
+        self._counts = np.ones(len(self.rows), int)
 
     def admit(self, children: Candidates, bound: Floats | None = None) -> None:
         """Score, in one call, those repaired children that are new and cost less than their row's bound."""
         cost = np.add(*self.problem.cost.parts(children))
         hopeful = np.flatnonzero(children.sizes > 0 if bound is None else cost < bound[children.owner])
-        keys, first = np.unique(children.keys()[hopeful], return_index=True)
-        known = np.sort(self.members.key)
-        new = known[np.searchsorted(known, keys) % len(known)] != keys
-        chosen = np.sort(hopeful[first[new]])
+        keys, first = _distinct(children.keys()[hopeful])
+        chosen = np.sort(hopeful[first[self.members.key[self._nearest(keys)] != keys]])
         if len(chosen):
             chosen = chosen[np.argsort(children.owner[chosen], kind="stable")]
             children = children[chosen]
@@ -73,8 +88,12 @@ class Population:
 
     def find(self, candidates: Candidates) -> Ints:
         """The member that equals each candidate. All must have been admitted."""
-        order = np.argsort(self.members.key)
-        return order[np.searchsorted(self.members.key[order], candidates.keys())]
+        return self._nearest(candidates.keys())
+
+    def knows(self, candidates: Candidates) -> Bools:
+        """Whether each candidate has been admitted."""
+        keys = candidates.keys()
+        return np.asarray(self.members.key[self._nearest(keys)] == keys)
 
     def best(self) -> Ints:
         return self.least(self.members.loss)
@@ -86,31 +105,36 @@ class Population:
     def top(self, rank: Floats, rows: Ints, count: int, *, varied: bool = False) -> Ints:
         """Rows x `count` members of lowest finite rank; if `varied`, each changes other features."""
         spare = _VARIETY * count if varied else count
-        slots = np.concatenate([self._slots[rows], np.repeat(rows[:, None], spare, axis=1)], axis=1)
-        top = np.take_along_axis(slots, np.argsort(rank[slots], axis=1, kind="stable")[:, :spare], axis=1)
+        slots = _widened(self._slots[rows, : self._counts[rows].max(initial=0)], rows, spare)
+        across = np.arange(len(rows))[:, None]
+        top = slots[across, np.argsort(rank[slots], axis=1, kind="stable")[:, :spare]]
         useless = np.isinf(rank[top])
         if varied:
-            shape = self.members.shape[top]
-            useless |= (shape[:, :, None] == shape[:, None, :]).argmax(axis=2) < np.arange(spare)
+            useless |= _repeated(self.members.shape[top])
         top = np.where(useless, rows[:, None], top)
-        return np.take_along_axis(top, np.argsort(useless, axis=1, kind="stable")[:, :count], axis=1)
+        return np.asarray(top[across, np.argsort(useless, axis=1, kind="stable")[:, :count]])
 
     def alone(self, figure: Floats, least: float) -> Floats:
         """Rows x features: the highest figure among the members that change only that feature."""
         members, highest = self.members, np.full(self.problem.space.origin.shape, least)
         single = np.flatnonzero(members.size == 1)
-        np.maximum.at(highest, (members.owner[single], members.first[single]), figure[single])
+        cell = members.owner[single] * highest.shape[1] + members.first[single]
+        np.maximum.at(highest.reshape(-1), cell, figure[single])
         return highest
 
     def is_bred(self, members: Ints) -> Bools:
         """False for the unchanged rows that stand in for no member."""
         return members >= len(self.rows)
 
+    def _nearest(self, keys: Keys) -> Ints:
+        """The member with each key, or some other where there is none."""
+        return self._by_key.take(self.members.key.searchsorted(keys, sorter=self._by_key), mode="wrap")
+
     def _described(self, candidates: Candidates, cost: Floats, evaluations: Evaluations) -> Members:
         # A row that starts exactly on the cut-off still has some way to go.
         start = np.minimum(self.problem.own.slack[candidates.owner], -np.finfo(float).tiny)
         with np.errstate(over="ignore", invalid="ignore"):
-            progress = np.clip(np.nan_to_num(1 - evaluations.slack / start, nan=-1), *_PROGRESS_RANGE)
+            progress = np.fmin(np.fmax(1 - evaluations.slack / start, _LEAST_PROGRESS), _MOST_PROGRESS)
         return Members(
             owner=candidates.owner,
             genes=candidates.genes,
@@ -127,9 +151,38 @@ class Population:
         )
 
     def _add(self, new: Members) -> None:
-        order = np.arange(len(new.owner))
-        place = order - np.searchsorted(new.owner, new.owner)
-        slots = np.repeat(self.rows[:, None], place.max() + 1, axis=1)
-        slots[new.owner, place] = len(self.members.owner) + order
-        self._slots = np.concatenate([self._slots, slots], axis=1)
-        self.members += new
+        """They come in the order of their rows."""
+        start, end, order = len(self.members), len(self.members) + len(new), np.arange(len(new))
+        if end > len(self._room):
+            self._room = self.members.with_room(_GROWTH * end)
+        self._room[start:end] = new
+        self.members = self._room[:end]
+        # A stable sort merges two sorted runs in one pass.
+        runs = np.concatenate([self._by_key, start + new.key.argsort()])
+        self._by_key = runs[self.members.key[runs].argsort(kind="stable")]
+        place = self._counts[new.owner] + order - new.owner.searchsorted(new.owner)
+        self._counts += np.bincount(new.owner, minlength=len(self.rows))
+        self._slots = _widened(self._slots, self.rows, self._counts.max())
+        self._slots[new.owner, place] = start + order
+
+
+def _widened(slots: Ints, rows: Ints, width: int) -> Ints:
+    lacking = width - slots.shape[1]
+    return np.concatenate([slots, rows[:, None].repeat(lacking, axis=1)], axis=1) if lacking > 0 else slots
+
+
+def _distinct(keys: Keys) -> tuple[Keys, Ints]:
+    """Like `np.unique` with `return_index`, whose stable sort takes three times as long."""
+    order = keys.argsort()
+    keys, begins = keys[order], np.ones(len(keys), bool)
+    begins[1:] = keys[1:] != keys[:-1]
+    return keys[begins], np.minimum.reduceat(order, np.flatnonzero(begins))
+
+
+def _repeated(keys: Keys) -> Bools:
+    """Whether each key stands further left too. Its last bits give way to its place, which sorts along."""
+    bits = keys.shape[1].bit_length()
+    ordered = np.sort(keys >> bits << bits | np.arange(keys.shape[1], dtype=np.uint64), axis=1)
+    repeated, later = np.zeros(keys.shape, bool), ordered[:, 1:]
+    repeated[np.arange(len(keys))[:, None], later & (2**bits - 1)] = later >> bits == ordered[:, :-1] >> bits
+    return repeated

@@ -48,7 +48,8 @@ class Selection:
     def hopeful(self) -> Ints:
         """Invalid members that are cheap for how far they get. With no answer yet, far matters more."""
         members, bound = self.members, self.bound[self.members.owner]
-        rank = self._price / np.where(np.isinf(bound), np.clip(members.progress, 1e-9, 1) ** _URGENCY, 1)
+        rank, lost = self._price.copy(), np.flatnonzero(np.isinf(bound))
+        rank[lost] /= members.progress[lost].clip(1e-9, 1) ** _URGENCY
         rank[members.valid | (members.cost >= _HOPELESS * bound)] = np.inf
         return self.population.top(rank, self.rows, _HOPEFUL, varied=True)
 

@@ -87,8 +87,8 @@ class Constraints:
 
     def snap(self, feature: Ints, value: Floats) -> Floats:
         """The nearest allowed value of each; NaN where there is none."""
-        top, bottom = self._fraction[:, feature]
-        clipped = np.clip(value, self.low[feature], self.high[feature])
+        top, bottom = self._fraction.take(feature, axis=1)
+        clipped = np.minimum(np.maximum(value, self.low[feature]), self.high[feature])
         # Dividing whole numbers gives the float that the printed decimal stands for.
         snapped = np.round(clipped * bottom / top) * top / bottom
         for gene in self._graded:

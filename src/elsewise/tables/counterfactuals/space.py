@@ -165,16 +165,22 @@ class TableSpace:
         """Rows x relations. A row that breaks one as it is cannot be held to it."""
         return ~self.relations.broken(self.own[:, self.relations.genes])
 
+    @cached_property
+    def _related(self) -> Floats:
+        """For each feature, 1 if it takes part in a relation."""
+        return 1.0 * np.bincount(self.relations.genes, minlength=self.own.shape[1])
+
     def _broken(self, candidates: Candidates) -> tuple[Ints, Bools]:
         """The candidates that break any relation, and which."""
         cells, genes = candidates.cells, self.relations.genes
-        rows = np.unique(cells.candidate[np.isin(cells.feature, genes, kind="table")])
-        owner, changed = candidates.owner[rows], candidates.genes[np.ix_(rows, genes)]
+        rows = np.flatnonzero(candidates.total(self._related[cells.feature]))
+        owner, changed = candidates.owner[rows], candidates[rows].genes[:, genes]
         broken = (
             self.relations.broken(np.where(np.isnan(changed), self.own[:, genes][owner], changed))
             & self._binding[owner]
         )
-        return rows[broken.any(axis=1)], broken[broken.any(axis=1)]
+        any_broken = broken.any(axis=1)
+        return rows[any_broken], broken[any_broken]
 
     def _mend(self, owner: Ints, genes: Floats, rows: Ints, relation: Relation) -> None:
         """Move a feature that has not moved yet or, failing that, one that has."""

@@ -22,6 +22,7 @@ class Describer:
     def __init__(self, schema: Schema, policy: Policy, rows: pd.DataFrame, own: Floats) -> None:
         self._schema, self._policy, self._own = schema, policy, own
         self._old = cache(lambda feature: feature.own_values(rows))
+        self._open_end = cache(_open_end)
 
     def change(self, row: int, gene: int, position: float, furthest: float, importance: float) -> Change:
         feature = self._schema.searched[gene]
@@ -29,7 +30,7 @@ class Describer:
         holds, open_end = None, None
         if not np.isnan(furthest):
             holds = feature.value(min(position, furthest)), feature.value(max(position, furthest))
-            open_end = _open_end(feature, furthest, falling=position < self._own[row, gene] < np.inf)
+            open_end = self._open_end(feature, furthest, bool(position < self._own[row, gene] < np.inf))
         shown, quoted = (
             style.say_range(new, *holds, open_end, quoted=q) if holds else style.say(new, quoted=q)
             for q in (False, True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elsewise.arrays import Floats
+from elsewise.arrays import Floats, Ints
 from elsewise.columns import holds_missing
 from elsewise.errors import ElsewiseError, listed, suggest
 from elsewise.tables.data.features import Category, Feature, Number
@@ -78,9 +78,18 @@ class Schema:
 
     def by_name(self, per_gene: Floats) -> dict[Hashable, float]:
         """A figure for every feature, largest first; 0 for those without a gene."""
-        figures = dict(zip((feature.name for feature in self.searched), per_gene.tolist(), strict=True))
-        pairs = ((feature.name, figures.get(feature.name, 0.0)) for feature in self.features)
-        return dict(sorted(pairs, key=lambda pair: -pair[1]))
+        figures = np.zeros(len(self.features))
+        figures[self._searched_places] = per_gene
+        order = (-figures).argsort(kind="stable")
+        return dict(zip(self._names[order].tolist(), figures[order].tolist(), strict=True))
+
+    @cached_property
+    def _names(self) -> np.ndarray:
+        return np.fromiter((feature.name for feature in self.features), object)
+
+    @cached_property
+    def _searched_places(self) -> Ints:
+        return np.flatnonzero([isinstance(feature, Number | Category) for feature in self.features])
 
     def named(self, rows: pd.DataFrame, *, by_position: bool) -> list[Hashable]:
         """For each reference column, its name in `rows`."""

@@ -25,6 +25,12 @@ class Outputs:
     decisions: Ints
     """Positions in `Outcome.classes`; -1 for a plain score or a failure."""
 
+    @staticmethod
+    def joined(parts: Sequence["Outputs"]) -> "Outputs":
+        return Outputs(
+            np.concatenate([p.scores for p in parts]), np.concatenate([p.decisions for p in parts])
+        )
+
     @property
     def failed(self) -> Bools:
         return np.asarray(np.isnan(self.scores).any(axis=1))
@@ -168,6 +174,13 @@ class Goal:
             cut for cut in self.span or [self.outcome.cutoff] if cut is not None and np.isfinite(cut)
         )
 
+    @property
+    def only_side(self) -> int | None:
+        """The side of every row that misses the goal, if that is known without its score."""
+        if self.span:
+            return 0 if self.span[1] == np.inf else 1 if self.span[0] == -np.inf else None
+        return None if self.wanted is None else 0
+
     def side(self, own: Outputs) -> Ints:
         if self.span:
             return (own.scores[:, -1] > self.span[1]).astype(int)
@@ -223,7 +236,7 @@ class Goal:
         positions = np.arange(len(self.outcome.classes or ()))
         if self.wanted is None:
             return np.asarray(positions != side[:, None])
-        return np.broadcast_to((positions[:, None] == self.wanted).any(axis=1), (len(side), len(positions)))
+        return np.array([[at in self.wanted for at in positions.tolist()]]).repeat(len(side), axis=0)
 
 
 def class_positions(labels: Iterable[Any], classes: Sequence[Any], *, any_case: bool = True) -> Ints:

@@ -70,8 +70,9 @@ class Candidates:
     def __getitem__(self, chosen: Any) -> "Candidates":
         return Candidates(self.owner[chosen], self.genes[chosen])
 
-    def owned_by(self, owner: Ints) -> "Candidates":
-        return _Sparse(owner, self.cells, self.width)
+    def among(self, rows: Ints) -> "Candidates":
+        """The same candidates in a larger batch, where their owners stand at `rows`."""
+        return _Sparse(rows[self.owner], self.cells, self.width)
 
     def without(self, barred: Bools) -> "Candidates":
         """The same candidates, the barred ones having no change left."""

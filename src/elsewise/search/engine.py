@@ -14,7 +14,7 @@ from elsewise.search.exhaustive import exhaust
 from elsewise.search.minimality import bisect, minimal, shortened
 from elsewise.search.operators import Breeder, with_random_moves
 from elsewise.search.population import Population
-from elsewise.search.problem import Budget, Moves, Problem
+from elsewise.search.problem import Budget, Moves, Problem, Space
 
 # A first answer is rough. A row that finds one late still gets this many generations to improve it.
 _REFINING = 2
@@ -89,6 +89,11 @@ def search(
     )
 
 
+def scan(space: Space, moves: Moves) -> Candidates:
+    """The first population: each row's likeliest single changes."""
+    return space.repair(_due_moves(moves, 0, np.arange(len(space.origin)), np.ones(space.origin.shape, bool)))
+
+
 def _screened(problem: Problem, moves: Moves, budget: Budget) -> Moves:
     """In a very wide space, only the moves of the features that move the score most for their cost."""
     count, width = problem.space.origin.shape
@@ -107,7 +112,9 @@ def _screened(problem: Problem, moves: Moves, budget: Budget) -> Moves:
 
 def _evolve(population: Population, moves: Moves, budget: Budget, settles: bool) -> None:
     problem, count = population.problem, len(population.rows)
-    population.admit(problem.space.repair(_first(population, moves, budget)))
+    population.admit(
+        scan(problem.space, moves) if budget.start == "scan" else _random(population, moves, budget)
+    )
     answered_for, stale, bound = np.zeros(count, int), np.zeros(count, int), np.full(count, np.inf)
     most_stale = max(budget.generations // 3, 1) if settles else np.inf
     for generation in range(1, budget.generations + budget.patience + 1):
@@ -121,15 +128,13 @@ def _evolve(population: Population, moves: Moves, budget: Budget, settles: bool)
         population.admit(problem.space.repair(children), bound)
 
 
-def _first(population: Population, moves: Moves, budget: Budget) -> Candidates:
+def _random(population: Population, moves: Moves, budget: Budget) -> Candidates:
     rows, width = population.rows, population.problem.space.origin.shape[1]
-    if budget.start == "scan":
-        return _due_moves(moves, 0, rows, np.ones((len(rows), width), bool))
     genes = np.full((len(rows), budget.scan, width), KEEP)
     for turn in range(min(2 * width, population.problem.space.most_changes * 2)):
         draw = population.problem.random.uniform(f"start {turn}", budget.scan)
         genes = with_random_moves(genes, moves, rows, draw)
-    return Candidates.of(rows, genes)
+    return population.problem.space.repair(Candidates.of(rows, genes))
 
 
 def _offspring(

@@ -12,9 +12,10 @@ from elsewise.outcome import Outputs
 from elsewise.results.actions import StepKind
 from elsewise.search.candidates import KEEP, Candidates
 from elsewise.tables.counterfactuals.advice import Adviser
-from elsewise.tables.counterfactuals.fitness import Demand, Scorer
+from elsewise.tables.counterfactuals.fitness import Demand
 from elsewise.tables.counterfactuals.objectives import Distance
 from elsewise.tables.counterfactuals.query import Query
+from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.counterfactuals.statements import Describer
 from elsewise.tables.data.features import MISSING
 

@@ -10,9 +10,10 @@ from elsewise.search.engine import SearchResult, search
 from elsewise.search.problem import Problem
 from elsewise.search.randomness import RandomStreams
 from elsewise.tables.counterfactuals.answers import RowResult, row_results
-from elsewise.tables.counterfactuals.fitness import Demand, Fitness, Scorer
+from elsewise.tables.counterfactuals.fitness import Demand, Fitness
 from elsewise.tables.counterfactuals.objectives import Robust
 from elsewise.tables.counterfactuals.query import Query, Scope
+from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.counterfactuals.space import TableSpace
 from elsewise.tables.counterfactuals.statements import Describer
 
@@ -30,18 +31,8 @@ class Adviser:
     importance: Floats | None = None
     """Rows x features, where the reasons have settled it."""
 
-    def space(
-        self, scope: Scope, rows: Ints, taken: Bools | None = None, hint: Floats | None = None
-    ) -> TableSpace:
-        query = self.query
-        taken = np.zeros((len(rows), 0, self.own.shape[1]), bool) if taken is None else taken
-        relations = (
-            query.fitted.schema.relations if isinstance(query.objective, Robust) else query.fitted.stated
-        )
-        own, side, pairs = self.own[rows], self.side[rows], query.fitted.pairs
-        return TableSpace(
-            scope.constraints, scope.proposals, pairs, relations, own, side, query.budget.scan, taken, hint
-        )
+    def space(self, scope: Scope, rows: Ints) -> TableSpace:
+        return self.query.space(scope, self.own[rows], self.side[rows])
 
     def fitness(self, space: TableSpace, rows: Ints, demand: Demand | None = None) -> Fitness:
         return Fitness(
@@ -62,11 +53,10 @@ class Adviser:
     ) -> dict[int, RowResult]:
         if not len(rows):
             return {}
-        space = self.space(scope, rows, taken, hint)
-        if not isinstance(self.query.objective, Robust):
+        space = self.query.searched(self.space(scope, rows))
+        space = replace(space, taken=space.taken if taken is None else taken, hint=hint)
+        if not (robustness := space.robustness):
             return self._search(space, rows)[0]
-        robustness = self.query.robustness(int(space.side[0]))
-        space = replace(space, robustness=robustness)
         demand = Demand(robustness, np.full(len(rows), robustness.room))
         results, found = self._search(space, rows, demand)
         if len(narrow := np.flatnonzero([results[row].is_sliver for row in rows.tolist()])):

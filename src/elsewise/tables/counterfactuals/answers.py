@@ -85,7 +85,7 @@ def _results(
     answers, outputs, outcome = found.candidates, found.outputs, fitness.goal.outcome
     recomputed: list[tuple[Change, ...]] = [()] * len(answers)
     if fitness.fitted.derived:
-        frame = fitness.scorer.decoder.frame(answers.owned_by(fitness.rows))[0]
+        frame = fitness.scorer.decoder.frame(answers.among(fitness.rows))[0]
         recomputed = describer.recomputed(fitness.rows.tolist(), frame)
     labels, scores = map(outcome.label, outputs.decisions.tolist()), outcome.shown(outputs).tolist()
     costs, valid = Distance(fitness.space).plain(answers).tolist(), found.valid.tolist()

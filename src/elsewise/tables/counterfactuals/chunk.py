@@ -10,12 +10,16 @@ from elsewise.arrays import Floats, Ints
 from elsewise.outcome import Outputs
 from elsewise.results.explanation import Explanation, Reason
 from elsewise.search.candidates import KEEP, Candidates
+from elsewise.search.engine import scan
+from elsewise.search.problem import Evaluations
 from elsewise.tables.counterfactuals.advice import Adviser
 from elsewise.tables.counterfactuals.answers import RowResult, why_results
-from elsewise.tables.counterfactuals.fitness import Scorer
+from elsewise.tables.counterfactuals.fitness import Fitness
 from elsewise.tables.counterfactuals.objectives import Robust, Similarity
 from elsewise.tables.counterfactuals.query import Query
-from elsewise.tables.counterfactuals.reasons.why import fewest_reasons, rank_reasons
+from elsewise.tables.counterfactuals.reasons.attribution import probes
+from elsewise.tables.counterfactuals.reasons.why import Attempts, Ranking, rank_reasons
+from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.counterfactuals.statements import Describer, obstacles
 
 
@@ -38,6 +42,8 @@ class _Chunk:
         self.query, self.goal, fitted = query, query.goal, query.fitted
         self.own = fitted.schema.positions(rows)
         self.scorer = Scorer(fitted, self.goal.outcome, rows, self.own, exact=exact)
+        if (only_side := self.goal.only_side) is not None:
+            self._expect(np.arange(len(rows)), np.full(len(rows), only_side))
         self.outputs = self.scorer.unchanged()
         side, describer = (
             self.goal.side(self.outputs),
@@ -55,10 +61,9 @@ class _Chunk:
         groups = side * (query.why or isinstance(query.objective, Robust))
         for group in np.unique(groups[self.pending]):
             some = np.flatnonzero(self.pending & (groups == group))
-            if query.why:
-                self._find_reasons(some)
-            if query.count:
-                self._find_advice(some)
+            if only_side is None:
+                self._expect(some, side[some])
+            self._explain(some)
 
     def cases(self, names: Sequence[Hashable]) -> list[Explanation]:
         scores = self.goal.outcome.shown(self.outputs).tolist()
@@ -75,27 +80,44 @@ class _Chunk:
         shown = [*((row, each) for row in self.results for each in self.results[row]), *self.whys.items()]
         owner = np.array([*range(len(self.own)), *(row for row, _ in shown)])
         genes = np.vstack([np.full(self.own.shape, KEEP), *(result.genes for _, result in shown)])
-        parts = [self.outputs, *(result.outputs for _, result in shown)]
-        outputs = Outputs(np.vstack([p.scores for p in parts]), np.hstack([p.decisions for p in parts]))
+        outputs = Outputs.joined([self.outputs, *(result.outputs for _, result in shown)])
         return self.scorer.contradicted(Candidates(owner, genes)[~outputs.failed], outputs[~outputs.failed])
 
-    def _find_reasons(self, rows: Ints) -> None:
-        query, adviser, side = self.query, self.adviser, int(self.adviser.side[rows[0]])
-        fitness = adviser.fitness(
-            replace(adviser.space(query.anything, rows), relations=query.fitted.schema.relations), rows
-        )
+    def _expect(self, rows: Ints, side: Ints) -> None:
+        """What the reasons and the search ask first does not depend on any score."""
+        query, scorer, own = self.query, self.scorer, self.own[rows]
+        if query.why:
+            scorer.expect(lambda: probes(query.baseline(int(side[0])), scorer, rows, own))
+        if query.count and query.budget.start == "scan":
+            scorer.expect(lambda: _scan(query, own, side).among(rows))
+
+    def _explain(self, rows: Ints) -> None:
+        query, adviser = self.query, self.adviser
+        if not query.why:
+            self._find_advice(rows)
+            return
+        space = replace(adviser.space(query.anything, rows), relations=query.fitted.schema.relations)
+        fitness = adviser.fitness(space, rows)
         own = fitness.own(self.outputs[rows])
+        ranking = self._find_reasons(fitness, own)
+        if not query.count:
+            return
+        attempts = Attempts.of(ranking, space)
+        self.scorer.expect(lambda: attempts.tried.among(rows))
+        self._find_advice(rows)
+        found = attempts.fewest(fitness, own, adviser.random(space))
+        whys = why_results(found, fitness, adviser.describer, ranking.genes, ranking.shares)
+        self.whys |= {row: why for row, why in zip(rows.tolist(), whys, strict=True) if why.valid}
+
+    def _find_reasons(self, fitness: Fitness, own: Evaluations) -> Ranking:
+        query, adviser, rows, side = self.query, self.adviser, fitness.rows, int(fitness.space.side[0])
         ranking = rank_reasons(query.baseline(side), query.robustness(side), fitness, own)
         self.importance[rows] = ranking.shares
         reasons = adviser.describer.reasons(
             rows, ranking.genes, ranking.usual[..., 0], ranking.shares, adviser.space(query.action, rows)
         )
         self.reasons |= zip(rows.tolist(), reasons, strict=True)
-        if not query.count:
-            return
-        found = fewest_reasons(ranking, fitness, own, adviser.random(fitness.space))
-        whys = why_results(found, fitness, adviser.describer, ranking.genes, ranking.shares)
-        self.whys |= {row: why for row, why in zip(rows.tolist(), whys, strict=True) if why.valid}
+        return ranking
 
     def _find_advice(self, rows: Ints) -> None:
         query, ask = self.query, self.adviser.ask
@@ -158,3 +180,8 @@ class _Chunk:
         return replace(
             case, nearest_miss=results[0].answer, obstacles=self._obstacles(row, self.unrestricted.get(row))
         )
+
+
+def _scan(query: Query, own: Floats, side: Ints) -> Candidates:
+    space = query.searched(query.space(query.action, own, side))
+    return scan(space, space.moves())

@@ -1,23 +1,18 @@
-"""The scoring function for a chunk of rows: each candidate goes to the model exactly as it would be shown."""
+"""The scoring function of the search: whether a candidate counts, and how far it gets."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from elsewise.arrays import Bools, Floats, Ints
-from elsewise.columns import holds_missing, is_integer, numpy_dtype
-from elsewise.outcome import Goal, Outcome, Outputs
+from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import KEEP, Candidates, Cells
 from elsewise.search.problem import Evaluations
 from elsewise.tables.counterfactuals.objectives import Objective
 from elsewise.tables.counterfactuals.robustness import Robustness
+from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.counterfactuals.space import TableSpace
-from elsewise.tables.data.decoding import Decoder
-from elsewise.tables.data.features import Number
-from elsewise.tables.data.schema import same_dtype
 from elsewise.tables.fitted import FittedTable
 
 # The charge, in change penalties, for ending one whole category further from the data than is usual.
@@ -25,71 +20,6 @@ _IMPLAUSIBILITY_PENALTIES = 30
 # A change is a sliver if it fails within half its length further on, or this share of the range. It is
 # tried at so many points.
 _HEADROOM, _LOOKS = 0.1, 4
-
-
-class Scorer:
-    """Takes the short ways where it can: a pipeline's fast path, and the largest score for the label.
-
-    If the fast path raises, the long way finds the rows at fault. An `exact` scorer takes neither.
-    """
-
-    def __init__(
-        self, fitted: FittedTable, outcome: Outcome, rows: pd.DataFrame, own: Floats, *, exact: bool
-    ) -> None:
-        self._model, self._outcome, self._shape, self._exact = fitted.model, outcome, own.shape, exact
-        self._features = fitted.schema.searched
-        self.decoder = Decoder(fitted.schema, fitted.derived, rows)
-        self.spent = np.zeros(len(rows), int)
-        self.failures: dict[int, str] = {}
-        """For each row that the model failed on, or on a candidate made from it: the cause."""
-        self._matrix = None
-        if (
-            fitted.fast_path
-            and not exact
-            and all(map(same_dtype, rows.dtypes, fitted.schema.dtypes.values()))
-        ):
-            with suppress(Exception):
-                self._matrix = fitted.fast_path.for_rows(rows, own)
-
-    def unchanged(self) -> Outputs:
-        return self(Candidates(np.arange(self._shape[0]), np.full(self._shape, KEEP)))
-
-    def __call__(self, candidates: Candidates) -> Outputs:
-        self.spent += np.bincount(candidates.owner, minlength=len(self.spent))
-        if self._matrix:
-            with suppress(Exception):
-                if not (
-                    outputs := self._model.matrix_outputs(self._matrix(candidates), self._outcome)
-                ).failed.any():
-                    return outputs
-        frame, sound = self.decoder.frame(candidates)
-        outputs, causes = self._model.call(frame, self._outcome, asked=self._exact)
-        self.failures = {int(candidates.owner[at]): causes[at] for at in causes if sound[at]} | self.failures
-        outputs.scores[~sound], outputs.decisions[~sound] = np.nan, -1
-        return outputs
-
-    def writable(self, values: Floats) -> Floats:
-        """Features x values as the rows' own types can hold them, with NaN for any that they cannot."""
-        values = values.copy()
-        for gene, feature in enumerate(self._features):
-            dtype = self.decoder.dtypes[feature.columns[0]]
-            if not holds_missing(dtype):
-                values[gene, np.isinf(values[gene])] = np.nan
-            if isinstance(feature, Number) and is_integer(dtype):
-                ends = np.iinfo(numpy_dtype(dtype))
-                values[gene] = np.where(
-                    np.isinf(values[gene]), np.inf, values[gene].round().clip(ends.min, ends.max)
-                )
-        return values
-
-    def contradicted(self, shown: Candidates, outputs: Outputs) -> Ints:
-        """The rows for which the model's own call, on the user's own frame, says something else."""
-        model, outcome = self._model, self._outcome
-        spared = model.decides(outcome) and model.follows_scores
-        if self._exact or not (spared or self._matrix) or not len(shown):
-            return np.zeros(0, int)
-        frame = self.decoder.frame(shown)[0]
-        return np.unique(shown.owner[~model.confirms(frame, outputs, outcome)])
 
 
 @dataclass(frozen=True)
@@ -203,8 +133,7 @@ class Fitness:
         return implausibility
 
     def score(self, candidates: Candidates) -> Evaluations:
-        outputs = self.scorer(candidates.owned_by(self.rows[candidates.owner]))
-        return self._evaluations(self.space.side[candidates.owner], outputs)
+        return self._evaluations(self.space.side[candidates.owner], self.scorer(candidates.among(self.rows)))
 
     def _evaluations(self, side: Ints, outputs: Outputs) -> Evaluations:
         evaluations = Evaluations.of(self.goal, side, outputs)

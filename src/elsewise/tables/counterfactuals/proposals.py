@@ -31,8 +31,8 @@ class Promising:
 
     valid: Ints
     """The sample rows that meet the goal, those with most to spare first."""
-    categories: dict[int, Floats]
-    """For each unordered feature, its allowed values, those that go with the goal first."""
+    categories: Floats
+    """The allowed values of each unordered feature in turn, those that go with the goal first."""
 
 
 class Proposals:
@@ -57,7 +57,7 @@ class Proposals:
         gone = np.flatnonzero(constraints.movable & constraints.may_miss)
         parts = [
             self._slides(own, slides, per_slide),
-            *(self._jumps(side, feature, per_jump, scan) for feature in jumps.tolist()),
+            self._jumps(side, per_jump, scan),
             Moves(gone, np.full((len(own), len(gone)), MISSING), np.zeros(len(gone), int)),
         ]
         feature, value, generation = (
@@ -106,25 +106,30 @@ class Proposals:
             np.repeat(features, 4 * count), np.where(barred, np.nan, values).reshape(len(own), -1), generation
         )
 
-    def _jumps(self, side: Ints, feature: int, first: int, most: int) -> Moves:
+    def _jumps(self, side: Ints, first: int, most: int) -> Moves:
         kinds, kind = np.unique(side, return_inverse=True)
-        values = np.array([self._promising(each).categories[feature][:most] for each in kinds])[kind]
-        place = np.arange(values.shape[1])
-        return Moves(
-            np.full(len(place), feature), values, (place >= first) * 1 + (place >= _MORE_CATEGORIES * first)
-        )
+        feature, place = self._categories
+        kept = np.flatnonzero(place < most)
+        values = np.array([self._promising(each).categories[kept] for each in kinds.tolist()])[kind]
+        generation = (place >= first) * 1 + (place >= _MORE_CATEGORIES * first)
+        return Moves(feature[kept], values, generation[kept])
+
+    @cached_property
+    def _categories(self) -> tuple[Ints, Ints]:
+        """For each of the promising categories, its feature and its place among that feature's."""
+        counts = [len(domain.grid) for domain in self._constraints.domains] * ~self._constraints.ordered
+        feature = np.arange(len(counts)).repeat(counts)
+        return feature, np.arange(len(feature)) - feature.searchsorted(feature)
 
     def _promising(self, side: int) -> Promising:
         if side not in self._proposals:
             sides = np.full(len(self._outputs.scores), side)
             slack = self._goal.slack(sides, self._outputs)
             valid = np.flatnonzero(self._goal.met(sides, self._outputs))
-            scored, constraints = ~np.isnan(slack), self._constraints
+            scored = ~np.isnan(slack)
             valid = valid if len(valid) else np.argsort(-slack, kind="stable")[: len(slack) // _CLOSEST + 1]
-            categories = {
-                feature: self._ranked(feature, slack, scored)
-                for feature in np.flatnonzero(constraints.movable & ~constraints.ordered).tolist()
-            }
+            ranked = (self._ranked(feature, slack, scored) for feature in np.unique(self._categories[0]))
+            categories = np.concatenate([np.zeros(0), *ranked])
             self._proposals[side] = Promising(valid[np.argsort(-slack[valid], kind="stable")], categories)
         return self._proposals[side]
 

@@ -1,12 +1,14 @@
 """One call of `explain`, checked and prepared for its chunks."""
 
 from collections.abc import Hashable
-from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 
+from elsewise.arrays import Floats, Ints
 from elsewise.errors import Argument, ElsewiseError, suggest
 from elsewise.outcome import Goal
 from elsewise.results.explanation import Voice
@@ -18,6 +20,7 @@ from elsewise.tables.counterfactuals.objectives import OBJECTIVES, Objective, Ro
 from elsewise.tables.counterfactuals.proposals import Proposals
 from elsewise.tables.counterfactuals.reasons.baseline import Baseline, Comparison, baseline
 from elsewise.tables.counterfactuals.robustness import Robustness, robustness
+from elsewise.tables.counterfactuals.space import TableSpace
 from elsewise.tables.fitted import FittedTable
 from elsewise.tables.policy import Policy
 from elsewise.tables.provenance import fingerprints, library_versions
@@ -83,6 +86,25 @@ class Query:
     def scopes_differ(self) -> bool:
         """Whether `anything` allows more than `action` does."""
         return self._is_limited or any(feature.kind == "date" for feature in self.fitted.schema.searched)
+
+    def space(self, scope: Scope, own: Floats, side: Ints) -> TableSpace:
+        fitted, none_taken = self.fitted, np.zeros((len(own), 0, own.shape[1]), bool)
+        relations = fitted.schema.relations if isinstance(self.objective, Robust) else fitted.stated
+        return TableSpace(
+            scope.constraints,
+            scope.proposals,
+            fitted.pairs,
+            relations,
+            own,
+            side,
+            self.budget.scan,
+            none_taken,
+        )
+
+    def searched(self, space: TableSpace) -> TableSpace:
+        """The space in which the objective looks first."""
+        robust = isinstance(self.objective, Robust)
+        return replace(space, robustness=self.robustness(int(space.side[0]))) if robust else space
 
     def robustness(self, side: int) -> Robustness:
         return self.fitted.remembered(robustness, self.goal.bare, side)

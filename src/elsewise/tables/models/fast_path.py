@@ -58,17 +58,19 @@ class FastPath:
             encoded = np.tile(_dense(self.example), (len(own), 1))
             for gene, (columns, values) in self.categories.items():
                 encoded[:, columns] = values[own[:, gene].astype(int)]
-            return partial(self._matrix, encoded, own)
+            return partial(self._matrix, encoded.T.copy(), own.T.copy())
         # A missing, special or unseen value has no position to go by.
-        numbers = own.copy()
+        numbers = own.T.copy()
         for gene in (gene for block in self.numbers for gene in block.genes):
-            numbers[:, gene] = as_floats(rows[self.schema.searched[gene].name])
-        return partial(self._matrix, _dense(self.transform(rows)), numbers)
+            numbers[gene] = as_floats(rows[self.schema.searched[gene].name])
+        return partial(self._matrix, _dense(self.transform(rows)).T.copy(), numbers)
 
     def _matrix(self, encoded: Floats, own: Floats, candidates: Candidates) -> Any:
-        matrix, positions, cells = encoded[candidates.owner], own[candidates.owner], candidates.cells
+        """Column by column in memory, as `encoded` and `own` are, so that a tree reads only its own."""
+        matrix, positions = (columns.take(candidates.owner, axis=1).T for columns in (encoded, own))
+        cells = candidates.cells
         positions[cells.candidate, cells.feature] = np.where(np.isinf(cells.value), np.nan, cells.value)
-        for gene in self.categories.keys() & set(np.unique(cells.feature).tolist()):
+        for gene in self.categories.keys() & set(np.flatnonzero(np.bincount(cells.feature)).tolist()):
             (columns, values), changed = self.categories[gene], cells[cells.feature == gene]
             if np.isinf(changed.value).any():
                 raise LookupError("a missing category has no row in the table")

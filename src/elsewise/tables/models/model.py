@@ -59,6 +59,11 @@ class Model:
         close = np.isclose(again.scores, outputs.scores, rtol=1e-9, atol=self.noise).all(axis=1)
         return np.asarray(close & (again.decisions == outputs.decisions))
 
+    def frame_outputs(self, frame: pd.DataFrame, outcome: Outcome) -> Outputs:
+        """From one call, with no search for the rows at fault if it raises."""
+        reply = self.caller.whole(frame, self.decides(outcome) and not self.follows_scores)
+        return self._read(reply, len(frame), outcome)
+
     def matrix_outputs(self, matrix: Any, outcome: Outcome) -> Outputs:
         """From what the first step of a pipeline made of some rows."""
         assert self.adapter.halves

@@ -10,8 +10,8 @@ import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates
-from elsewise.tables.counterfactuals.fitness import Scorer
 from elsewise.tables.counterfactuals.reasons.baseline import WIDE, Baseline
+from elsewise.tables.counterfactuals.scorer import Scorer
 
 # Candidates are scored in slices of this many genes, which bounds the memory on a wide table.
 _SLICE_GENES = 8_000_000
@@ -29,8 +29,7 @@ def attribute(
     baseline: Baseline, scorer: Scorer, rows: Ints, own: Floats, scores: Floats, ordered: Bools
 ) -> Attribution:
     """`own` and `scores` are those of the scorer's `rows`."""
-    values = scorer.writable(baseline.values)
-    used = (baseline.weights > 0) & ~np.isnan(values) & (values != own[..., None])
+    values, used = _nodes_to_try(baseline, scorer, own)
     nearness = interpolation(baseline, own, ordered)
     shared = baseline.dependence - (nearness * baseline.dependence).sum(axis=2, keepdims=True)
 
@@ -53,6 +52,18 @@ def attribute(
     benefits = (local + interaction / 2) * (baseline.weights > 0)
     felt = np.abs(benefits).max(axis=2) > 1e-9 * np.abs(benefits).max(axis=(1, 2))[:, None]
     return Attribution(((baseline.weights * benefits).sum(axis=2) + baseline.correction) * felt, benefits)
+
+
+def probes(baseline: Baseline, scorer: Scorer, rows: Ints, own: Floats) -> Candidates:
+    """All that `attribute` may ask the scorer for."""
+    values, used = _nodes_to_try(baseline, scorer, own)
+    row, feature, node = np.nonzero(used)
+    return Candidates.single(rows[row], feature, values[feature, node], own.shape[1])
+
+
+def _nodes_to_try(baseline: Baseline, scorer: Scorer, own: Floats) -> tuple[Floats, Bools]:
+    values = scorer.writable(baseline.values)
+    return values, (baseline.weights > 0) & ~np.isnan(values) & (values != own[..., None])
 
 
 def interpolation(baseline: Baseline, own: Floats, ordered: Bools) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.outcome import Goal, Outputs
 from elsewise.search.candidates import Candidates
-from elsewise.tables.counterfactuals.fitness import Scorer
+from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.data.features import MISSING, Category, Number
 from elsewise.tables.fitted import FittedTable
 from elsewise.tables.models.trend import Trend

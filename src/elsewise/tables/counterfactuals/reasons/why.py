@@ -16,6 +16,7 @@ from elsewise.tables.counterfactuals.reasons.attribution import attribute
 from elsewise.tables.counterfactuals.reasons.baseline import Baseline
 from elsewise.tables.counterfactuals.reasons.usual import LEVELS, usual_values
 from elsewise.tables.counterfactuals.robustness import Robustness
+from elsewise.tables.counterfactuals.space import TableSpace
 
 # A smaller share of the gap is within the estimate's error, and no principal reason.
 _LEAST_SHARE = 0.01
@@ -57,22 +58,32 @@ def rank_reasons(baseline: Baseline, robustness: Robustness, fitness: Fitness, o
     )
 
 
-def fewest_reasons(
-    ranking: Ranking, fitness: Fitness, own: Evaluations, random: RandomStreams
-) -> SearchResult:
-    """The fewest reasons, largest first, that give the target: at their usual values if those suffice."""
-    space, (count, most) = fitness.space, ranking.genes.shape
-    genes = np.full((count, LEVELS, most, space.own.shape[1]), KEEP)
-    for row, place in np.argwhere(ranking.genes.T >= 0)[:, ::-1]:
-        genes[row, :, place:, ranking.genes[row, place]] = ranking.usual[row, place, :, None]
-    tried = Candidates.of(np.arange(count), genes.reshape(count, LEVELS * most, -1))
-    order = np.tile(np.arange(LEVELS * most, dtype=float), count)
-    # A pair of categories that the data rules out is still true of the model, but the last resort.
-    order += (most - 0.5) * (space.pairs.broken(space.own, tried) if space.pairs else 0)
-    tried = space.mended(tried)
-    population = Population(Problem(space, _Given(order), fitness.score, own, random))
-    population.admit(tried)
-    return SearchResult(population, population.best(), np.zeros(count, bool))
+@dataclass(frozen=True)
+class Attempts:
+    """The counterfactuals that the reasons make: the first alone, the first two and so on, at each level."""
+
+    tried: Candidates
+    order: Floats
+    """Of preference, in each row."""
+
+    @classmethod
+    def of(cls, ranking: Ranking, space: TableSpace) -> "Attempts":
+        count, most = ranking.genes.shape
+        genes = np.full((count, LEVELS, most, space.own.shape[1]), KEEP)
+        for place, gene in enumerate(ranking.genes.T):
+            row = np.flatnonzero(gene >= 0)
+            genes[row, :, place:, gene[row]] = ranking.usual[row, place, :, None]
+        tried = Candidates.of(np.arange(count), genes.reshape(count, LEVELS * most, -1))
+        order = np.tile(np.arange(LEVELS * most, dtype=float), count)
+        # A pair of categories that the data rules out is still true of the model, but the last resort.
+        order += (most - 0.5) * (space.pairs.broken(space.own, tried) if space.pairs else 0)
+        return cls(space.mended(tried), order)
+
+    def fewest(self, fitness: Fitness, own: Evaluations, random: RandomStreams) -> SearchResult:
+        """The fewest reasons, largest first, that give the target: at their usual values if those suffice."""
+        population = Population(Problem(fitness.space, _Given(self.order), fitness.score, own, random))
+        population.admit(self.tried)
+        return SearchResult(population, population.best(), np.zeros(len(population.rows), bool))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Tables of any kind become pandas frames at the door, and go back out as they came."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -80,10 +81,10 @@ def _fitting(declared: pa.DataType, values: pa.Array) -> pa.DataType:
 def to_pandas(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
     """The table without loss. One row may come as a Series, a dict or a flat array."""
     frame, kind = _converted(table, role)
-    names = frame.columns.map(str)
-    if names.has_duplicates:
-        twice = listed(names[names.duplicated()].unique())
-        raise ElsewiseError(f"The {role} have more than one column named {twice}. Rename or drop one.")
+    if twice := [name for name, count in Counter(map(str, frame.columns.tolist())).items() if count > 1]:
+        raise ElsewiseError(
+            f"The {role} have more than one column named {listed(twice)}. Rename or drop one."
+        )
     if sparse := [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.SparseDtype)]:
         raise ElsewiseError(
             f"The {role} have sparse columns: {listed(sparse)}. Call .sparse.to_dense() on them."

@@ -12,7 +12,7 @@ _DIGITS = 17
 
 def log_odds(probability: Floats, smoothing: float) -> Floats:
     """`smoothing` is added to both sides, so that 0 and 1 stay finite."""
-    probability = np.clip(probability, 0, 1)
+    probability = np.minimum(np.maximum(probability, 0), 1)
     return np.asarray(np.log((probability + smoothing) / (1 - probability + smoothing)))
 
 
@@ -49,12 +49,13 @@ def roundest(low: Any, high: Any) -> Floats:
     return np.where(np.isnan(found), low, found)
 
 
-def rounded_to(values: Any, step: Floats, rounding: Any = np.round) -> Floats:
+def rounded_to(values: Any, step: Floats, rounding: Any = np.rint) -> Floats:
     """Each value as a multiple of its step, which is a power of ten."""
-    exponent = np.round(np.log10(step))
-    return _shifted(rounding(np.round(_shifted(values, -exponent), 6)), exponent)
+    exponent = np.rint(np.log10(step))
+    return _shifted(rounding(_shifted(values, -exponent).round(6)), exponent)
 
 
 def _shifted(whole: Floats, exponent: Floats) -> Floats:
     """Dividing whole numbers gives the float that the printed decimal stands for."""
-    return np.where(exponent < 0, whole / 10**-exponent, whole * 10**exponent)
+    power = 10 ** np.abs(exponent)
+    return np.where(exponent < 0, whole / power, whole * power)

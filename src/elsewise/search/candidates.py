@@ -106,6 +106,10 @@ class Candidates:
 
     def keys(self) -> Keys:
         """Equal for equal candidates of one row. A sum over cells, so one cell can be taken out again."""
+        return self._keys
+
+    @cached_property
+    def _keys(self) -> Keys:
         return self._summed(self.cells.keys())
 
     def shapes(self) -> Keys:

@@ -82,6 +82,7 @@ def search(
         bisect(population, exact)
     proven = exhaust(population, budget.exhaust) if budget.exhaust else np.zeros(len(population.rows), bool)
     least = population.members.loss[population.best()]
+    _foresee(population)
     answers = minimal(population, _line_points(budget))
     proven &= population.members.loss[answers] <= least
     return SearchResult(
@@ -125,7 +126,13 @@ def _evolve(population: Population, moves: Moves, budget: Budget, settles: bool)
             return
         answered_for += np.isfinite(bound)
         children = _offspring(population, moves, budget, generation, rows)
+        _foresee(population)
         population.admit(problem.space.repair(children), bound)
+
+
+def _foresee(population: Population) -> None:
+    best = population.best()
+    population.problem.foresee(population.members.candidates(best[population.is_bred(best)]))
 
 
 def _random(population: Population, moves: Moves, budget: Budget) -> Candidates:

@@ -102,7 +102,7 @@ class Breeder(Selection):
     def _stack(self, count: int) -> Floats:
         """Add helpful single changes to a parent, or to nothing, until together they should suffice."""
         members = self.members
-        base = np.where(np.arange(count) % 4 < 2, self.rows[:, None], self.pick(self.hopeful, "base", count))
+        base = np.where(np.arange(count) % 4 < 2, self.rows[:, None], *self.pick("base", count, self.hopeful))
         shuffled = (np.arange(SINGLES) + 1) * self.random.factor("order", _ORDER_NOISE, count, SINGLES)
         singles = np.take_along_axis(self.singles[:, np.arange(count) % 2], shuffled.argsort(axis=2), axis=2)
         genes, reached = members.genes[base], members.progress[base]
@@ -158,7 +158,7 @@ class Breeder(Selection):
         """Put a helpful single change in place of one of a parent's."""
         parents = self._parents("exchanged", count)
         genes = self._trim(self.members.genes[parents], self.members.size[parents, None] - 1, "exchange")
-        pools = (self.pick(self.singles[:, pool], "exchanged for", count) for pool in (0, 1))
+        pools = self.pick("exchanged for", count, *self.singles.swapaxes(0, 1))
         added = self.members.genes[np.where(np.arange(count) % 2, *pools)]
         return np.where(np.isnan(added), genes, added)
 

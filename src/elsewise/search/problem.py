@@ -130,3 +130,5 @@ class Problem:
     random: RandomStreams
     propose: Callable[[Floats, RandomStreams], Candidates] | None = None
     """Further children for each generation, given each row's cost to beat."""
+    foresee: Callable[[Candidates], None] = lambda answers: None
+    """Is told the answers so far, whenever they may turn out to be the last."""

@@ -4,6 +4,7 @@ A NumPy generator per row would need a Python loop. These are hashes of (seed, p
 """
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import TypeAlias
 from zlib import crc32
@@ -15,14 +16,19 @@ from elsewise.arrays import Floats, Ints
 
 Keys: TypeAlias = NDArray[np.uint64]
 
+# Arrays, since NumPy converts a number anew in every operation, which takes longer than hashing a few keys.
+_word = partial(np.array, dtype=np.uint64)
+_INCREMENT, _LAST_SHIFT = _word(0x9E3779B97F4A7C15), _word(31)
+_ROUNDS = (_word(30), _word(0xBF58476D1CE4E5B9)), (_word(27), _word(0x94D049BB133111EB))
+
 
 def scramble(keys: Keys) -> Keys:
     """The SplitMix64 finaliser."""
-    keys = keys + 0x9E3779B97F4A7C15
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+    keys = keys + _INCREMENT
+    for shift, factor in _ROUNDS:
         keys ^= keys >> shift
         keys *= factor
-    keys ^= keys >> 31
+    keys ^= keys >> _LAST_SHIFT
     return keys
 
 

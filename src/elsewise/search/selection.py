@@ -78,14 +78,13 @@ class Selection:
         """Rows x features: how far each feature gets alone."""
         return self.population.alone(self.members.progress, 1e-3)[self.rows, None]
 
-    def pick(self, pool: Ints, purpose: str, count: int) -> Ints:
-        """Members of a ranked pool, the first most often."""
-        size = self.population.is_bred(pool).sum(axis=1, keepdims=True)
-        return np.asarray(
-            pool[np.arange(len(pool))[:, None], (self.random.uniform(purpose, count) ** 2 * size).astype(int)]
-        )
+    def pick(self, purpose: str, count: int, *pools: Ints) -> list[Ints]:
+        """Members of each ranked pool, the first most often."""
+        share, across = self.random.uniform(purpose, count) ** 2, np.arange(len(self.rows))[:, None]
+        sizes = (self.population.is_bred(pool).sum(axis=1, keepdims=True) for pool in pools)
+        return [pool[across, (share * size).astype(int)] for pool, size in zip(pools, sizes, strict=True)]
 
     def parents(self, purpose: str, count: int, elite_share: float) -> Ints:
-        elite, hopeful = self.pick(self._elite, purpose, count), self.pick(self.hopeful, purpose, count)
+        elite, hopeful = self.pick(purpose, count, self._elite, self.hopeful)
         prefer_elite = (np.arange(count) < elite_share * count) | ~self.population.is_bred(hopeful)
         return np.where(prefer_elite & self.population.is_bred(elite), elite, hopeful)

@@ -13,6 +13,7 @@ from elsewise.tables.counterfactuals.answers import RowResult, row_results
 from elsewise.tables.counterfactuals.fitness import Demand, Fitness
 from elsewise.tables.counterfactuals.objectives import Robust
 from elsewise.tables.counterfactuals.query import Query, Scope
+from elsewise.tables.counterfactuals.ranges import Ranges
 from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.counterfactuals.space import TableSpace
 from elsewise.tables.counterfactuals.statements import Describer
@@ -87,8 +88,9 @@ class Adviser:
         self, space: TableSpace, rows: Ints, demand: Demand | None = None
     ) -> tuple[dict[int, RowResult], SearchResult]:
         fitness, budget = self.fitness(space, rows, demand), self.query.budget
+        own, ranges = fitness.own(self.outputs[rows]), Ranges(fitness)
         problem = Problem(
-            space, fitness.objective.cost(space), fitness, fitness.own(self.outputs[rows]), self.random(space)
+            space, fitness.objective.cost(space), fitness, own, self.random(space), foresee=ranges.expect
         )
         found = search(
             problem, budget, space.robustness.exact if space.robustness else None, settles=bool(demand)
@@ -96,7 +98,7 @@ class Adviser:
         if demand and demand.by_trend:
             found = _without_idle_changes(found, fitness)
         importance = None if self.importance is None else self.importance[rows]
-        results = row_results(found, fitness, self.describer, importance)
+        results = row_results(found, fitness, ranges, self.describer, importance)
         return dict(zip(rows.tolist(), results, strict=True)), found
 
 

@@ -10,7 +10,7 @@ from elsewise.results.explanation import Answer, Change
 from elsewise.search.engine import SearchResult
 from elsewise.tables.counterfactuals.fitness import Fitness
 from elsewise.tables.counterfactuals.objectives import Distance, LeastCost, Robust
-from elsewise.tables.counterfactuals.ranges import reach, together
+from elsewise.tables.counterfactuals.ranges import Ranges, together
 from elsewise.tables.counterfactuals.statements import Describer
 
 
@@ -31,14 +31,14 @@ class RowResult:
 
 
 def row_results(
-    found: SearchResult, fitness: Fitness, describer: Describer, importance: Floats | None
+    found: SearchResult, fitness: Fitness, ranges: Ranges, describer: Describer, importance: Floats | None
 ) -> list[RowResult]:
     """The changes come most important first and, among equals, the one whose undoing loses most."""
     answers, valid = found.candidates, found.valid
     if importance is None:
         importance = fitness.objective.importance(found.population, found.member, fitness.space)
     furthest, slivers = np.full(answers.genes.shape, np.nan), np.zeros(len(answers), bool)
-    furthest[valid], slivers[valid] = reach(fitness, answers[valid])
+    furthest[valid], slivers[valid] = ranges.reach(answers[valid])
     if isinstance(fitness.objective, Robust):
         furthest[valid] = together(fitness, answers[valid], furthest[valid])
     at = answers.cells.candidate, answers.cells.feature

@@ -111,7 +111,7 @@ class _Chunk:
 
     def _find_reasons(self, fitness: Fitness, own: Evaluations) -> Ranking:
         query, adviser, rows, side = self.query, self.adviser, fitness.rows, int(fitness.space.side[0])
-        ranking = rank_reasons(query.baseline(side), query.robustness(side), fitness, own)
+        ranking = rank_reasons(query.options(side), fitness, own)
         self.importance[rows] = ranking.shares
         reasons = adviser.describer.reasons(
             rows, ranking.genes, ranking.usual[..., 0], ranking.shares, adviser.space(query.action, rows)

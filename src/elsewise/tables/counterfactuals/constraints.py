@@ -12,7 +12,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.columns import holds_missing, is_integer, is_short_float, numpy_dtype
 from elsewise.errors import ElsewiseError
 from elsewise.numeric import as_printed, rounded_to
-from elsewise.tables.data.features import Category, Number, key, keyed
+from elsewise.tables.data.features import Category, Number, key, keyed, places_in
 from elsewise.tables.data.schema import Schema
 from elsewise.tables.policy import Link, Policy
 
@@ -90,7 +90,7 @@ class Constraints:
         top, bottom = self._fraction.take(feature, axis=1)
         clipped = np.minimum(np.maximum(value, self.low[feature]), self.high[feature])
         # Dividing whole numbers gives the float that the printed decimal stands for.
-        snapped = np.round(clipped * bottom / top) * top / bottom
+        snapped = np.rint(clipped * bottom / top) * top / bottom
         for gene in self._graded:
             chosen = feature == gene
             snapped[chosen] = _on_local_step(self.features[gene], clipped[chosen])
@@ -101,7 +101,7 @@ class Constraints:
             held = snapped[feature == gene] = as_printed(snapped[feature == gene].astype(dtype))
             barred[feature == gene] |= (held < self.low[gene]) | (held > self.high[gene])
         if len(self._special):
-            barred |= np.isin(key(feature, snapped), self._special)
+            barred |= places_in(self._special, feature, snapped) >= 0
         return np.where(barred, np.nan, snapped)
 
     def at_least(self, feature: int, value: Floats, direction: int) -> Floats:

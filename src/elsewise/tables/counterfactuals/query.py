@@ -19,6 +19,7 @@ from elsewise.tables.counterfactuals.constraints import Constraints
 from elsewise.tables.counterfactuals.objectives import OBJECTIVES, Objective, Robust, Similarity
 from elsewise.tables.counterfactuals.proposals import Proposals
 from elsewise.tables.counterfactuals.reasons.baseline import Baseline, Comparison, baseline
+from elsewise.tables.counterfactuals.reasons.usual import Options
 from elsewise.tables.counterfactuals.robustness import Robustness, robustness
 from elsewise.tables.counterfactuals.space import TableSpace
 from elsewise.tables.fitted import FittedTable
@@ -111,6 +112,17 @@ class Query:
 
     def baseline(self, side: int) -> Baseline:
         return self.fitted.remembered(baseline, self.goal.bare, side, self.compare)
+
+    def options(self, side: int) -> Options:
+        if side not in self._options:
+            self._options[side] = Options(
+                self.baseline(side), self.robustness(side), self.anything.constraints
+            )
+        return self._options[side]
+
+    @cached_property
+    def _options(self) -> dict[int, Options]:
+        return {}
 
     @cached_property
     def voice(self) -> Voice:

@@ -1,12 +1,13 @@
 """How far each ordered change can go on with the outcome still holding."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates, Cells
 from elsewise.tables.counterfactuals.fitness import Fitness
+from elsewise.tables.counterfactuals.space import TableSpace
 
 # Just beyond an answer the score is close to the cut-off, and most likely to dip back.
 _NEAR = np.array([0.2, 0.45, 0.7])
@@ -14,28 +15,58 @@ _NEAR = np.array([0.2, 0.45, 0.7])
 _JOINT_PROBES, _NARROWINGS = 24, 3
 
 
-def reach(fitness: Fitness, answers: Candidates) -> tuple[Floats, Bools]:
-    """Answers x features: the furthest value up to which every probe held. And which answers are slivers."""
-    space = fitness.space
-    cells = answers.cells[space.constraints.ordered[answers.cells.feature] & np.isfinite(answers.cells.value)]
-    furthest, slivers = np.full(answers.genes.shape, np.nan), np.zeros(len(answers), bool)
-    furthest[cells.candidate, cells.feature] = cells.value
-    parts = [_probes(fitness, answers, cells, feature) for feature in np.unique(cells.feature)]
-    if not any(len(cell) for cell, _ in parts):
+@dataclass(frozen=True)
+class _Probes:
+    cells: Cells
+    """The ordered changes of some answers."""
+    cell: Ints
+    value: Floats
+    candidates: Candidates
+
+
+class Ranges:
+    """For one search. Its answers are often known before its last call, which can take their probes along."""
+
+    def __init__(self, fitness: Fitness) -> None:
+        self._fitness = fitness
+        self._known: dict[bytes, _Probes] = {}
+
+    def expect(self, answers: Candidates) -> None:
+        self._fitness.scorer.expect(lambda: self._probes(answers).candidates.among(self._fitness.rows))
+
+    def reach(self, answers: Candidates) -> tuple[Floats, Bools]:
+        """Answers x features: the furthest value up to which every probe held. And which are slivers."""
+        fitness, probes = self._fitness, self._probes(answers)
+        cells, cell, value = probes.cells, probes.cell, probes.value
+        furthest, slivers = np.full(answers.genes.shape, np.nan), np.zeros(len(answers), bool)
+        furthest[cells.candidate, cells.feature] = cells.value
+        if not len(cell):
+            return furthest, slivers
+        held = fitness.score(probes.candidates).valid
+        unbroken = np.flatnonzero(_unbroken(cell, held))
+        last = unbroken[np.diff(cell[unbroken], append=-1) != 0]
+        furthest[cells.candidate[cell[last]], cells.feature[cell[last]]] = value[last]
+        if fitness.demand and not fitness.demand.looks_ahead:
+            near = np.abs(value - cells.value[cell]) <= np.abs(fitness.headroom(answers.owner, cells))[cell]
+            slivers[cells.candidate[cell[near & ~held]]] = True
         return furthest, slivers
+
+    def _probes(self, answers: Candidates) -> _Probes:
+        if (key := answers.keys().tobytes()) not in self._known:
+            self._known[key] = _probes(self._fitness.space, answers)
+        return self._known[key]
+
+
+def _probes(space: TableSpace, answers: Candidates) -> _Probes:
+    cells = answers.cells[space.constraints.ordered[answers.cells.feature] & np.isfinite(answers.cells.value)]
+    if not len(cells.value):
+        return _Probes(cells, cells.candidate, cells.value, answers[:0])
+    parts = [_points(space, answers, cells, feature) for feature in np.unique(cells.feature)]
     cell, value = (np.concatenate(side) for side in zip(*parts, strict=True))
     probes = answers.altered(Cells(cells.candidate[cell], cells.feature[cell], value))
     # What the policy or a relation forbids ends a range, and needs no score.
     allowed = _unbroken(cell, replace(space, robustness=None).repair(probes).keys() == probes.keys())
-    cell, value, probes = cell[allowed], value[allowed], probes[allowed]
-    held = fitness.score(probes).valid if len(cell) else np.zeros(0, bool)
-    unbroken = np.flatnonzero(_unbroken(cell, held))
-    last = unbroken[np.diff(cell[unbroken], append=-1) != 0]
-    furthest[cells.candidate[cell[last]], cells.feature[cell[last]]] = value[last]
-    if fitness.demand and not fitness.demand.looks_ahead:
-        near = np.abs(value - cells.value[cell]) <= np.abs(fitness.headroom(answers.owner, cells))[cell]
-        slivers[cells.candidate[cell[near & ~held]]] = True
-    return furthest, slivers
+    return _Probes(cells, cell[allowed], value[allowed], probes[allowed])
 
 
 def _unbroken(cell: Ints, held: Bools) -> Bools:
@@ -45,8 +76,8 @@ def _unbroken(cell: Ints, held: Bools) -> Bools:
     return np.asarray(held & (failures == (failures - ~held)[first]))
 
 
-def _probes(fitness: Fitness, answers: Candidates, cells: Cells, feature: int) -> tuple[Ints, Floats]:
-    space, chosen = fitness.space, np.flatnonzero(cells.feature == feature)
+def _points(space: TableSpace, answers: Candidates, cells: Cells, feature: int) -> tuple[Ints, Floats]:
+    chosen = np.flatnonzero(cells.feature == feature)
     start, grid = cells.value[chosen, None], space.constraints.domains[feature].grid
     # A range should end on a round number too, or else where the data does.
     grid = np.union1d(grid[[0, -1]], space.rounded(np.full(len(grid), feature), grid)) if len(grid) else grid

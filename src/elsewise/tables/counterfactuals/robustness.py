@@ -48,15 +48,16 @@ class Robustness:
         due = (self.steps[0] > 0) & (always | ~self.exact)
         chosen = np.flatnonzero(due[feature] & np.isfinite(value))
         feature, value = feature[chosen], value.copy()
-        inside = np.clip(value[chosen], low[feature], high[feature])
+        inside = value[chosen].clip(low[feature], high[feature])
         step = self.step_at(feature, inside)
-        least, most = rounded_to(low[feature], step, np.ceil), rounded_to(high[feature], step, np.floor)
-        value[chosen] = np.where(least <= most, np.clip(rounded_to(inside, step), least, most), inside)
+        least, near, most = rounded_to(np.array([low[feature], inside, high[feature]]), step, _inward)
+        value[chosen] = np.where(least <= most, near.clip(least, most), inside)
         return value
 
     def step_at(self, feature: Ints, value: Floats) -> Floats:
         with np.errstate(divide="ignore"):
-            return np.asarray(np.clip(10 ** (np.floor(np.log10(np.abs(value))) - 1), *self.steps[:, feature]))
+            step = 10 ** (np.floor(np.log10(np.abs(value))) - 1)
+        return np.asarray(step.clip(*self.steps.take(feature, axis=1)))
 
     def lifts(self, cells: Cells, old: Floats) -> Floats:
         """Curves x changes: how far each change rises on each curve."""
@@ -79,6 +80,11 @@ class Robustness:
         slides = np.isfinite(old + cells.value) & self.trend.basis.ordered[cells.feature]
         seen = np.where(slides & ~self.exact[cells.feature], np.minimum(nearby, overall), nearby)
         return np.asarray(1 - np.clip(seen / np.maximum(_SEEN * gain, 1e-12), 0, 1))
+
+
+def _inward(steps: Floats) -> Floats:
+    """Rounds a lower end up, a value to the nearest, and an upper end down."""
+    return np.array([np.ceil(steps[0]), np.rint(steps[1]), np.floor(steps[2])])
 
 
 def robustness(fitted: FittedTable, goal: Goal, side: int) -> Robustness:

@@ -19,13 +19,13 @@ from elsewise.tables.data.schema import Schema, same_dtype, with_categories
 
 class Decoder:
     def __init__(self, schema: Schema, derived: tuple[Derived, ...], rows: pd.DataFrame) -> None:
-        self._features, self._derived, self._rows = schema.searched, derived, rows
+        self._schema, self._features, self._derived, self._rows = schema, schema.searched, derived, rows
         self._own = cache(lambda name: plain(rows[name]))
         self._pools: dict[Feature, dict[Hashable, Any]] = {}
 
     @cached_property
     def dtypes(self) -> dict[Hashable, Any]:
-        return dict(zip(self._rows.columns, self._rows.dtypes, strict=True))
+        return dict(zip(self._rows.columns.tolist(), self._rows.dtypes.tolist(), strict=True))
 
     def frame(self, candidates: Candidates) -> tuple[pd.DataFrame, Bools]:
         """The table, and for each candidate whether its derived columns stay within their data's range."""
@@ -85,7 +85,7 @@ class Decoder:
             places = np.where(gone, count, positions).astype(int)
             return self._pool(feature.arrays(everything, self.dtypes)), places
         if feature not in self._pools:
-            self._pools[feature] = self._pool(feature.arrays(np.arange(count, dtype=float), self.dtypes))
+            self._pools[feature] = self._pool(self._schema.every_category(feature, self.dtypes))
         return self._pools[feature], positions.astype(int)
 
     def _pool(self, new: dict[Hashable, Any]) -> dict[Hashable, Any]:

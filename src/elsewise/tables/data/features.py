@@ -51,7 +51,7 @@ class Feature:
         """The rows' values as Python objects, with `None` for missing."""
         column = frame[self.name]
         values = as_floats(column).tolist() if is_short_float(column.dtype) else column.tolist()
-        return [None if gone else value for value, gone in zip(values, column.isna().tolist(), strict=True)]
+        return [None if gone else v for v, gone in zip(values, pd.isna(column.array).tolist(), strict=True)]
 
     def arrays(self, positions: Floats, dtypes: Any) -> dict[Hashable, Any]:
         """The values at those positions, column by column."""
@@ -77,7 +77,7 @@ class Number(Feature):
 
     def positions(self, frame: pd.DataFrame) -> Floats:
         values = as_floats(frame[self.name])
-        unplaced = np.isinf(values) | np.isin(values, self.special)
+        unplaced = np.isinf(values) | (values[:, None] == self.special).any(axis=1)
         return np.where(unplaced, np.nan, np.where(np.isnan(values), MISSING, values))
 
     def position(self, value: Any) -> float:
@@ -194,6 +194,13 @@ def key(feature: Ints, value: Floats) -> Any:
     keys = np.empty(np.shape(value), complex)
     keys.real, keys.imag = feature, value
     return keys
+
+
+def places_in(keys: Any, feature: Ints, value: Floats) -> Ints:
+    """Where each pair stands among sorted keys, or -1."""
+    wanted = key(feature, value)
+    place = keys.searchsorted(wanted)
+    return np.where(keys.take(place, mode="clip") == wanted, place, -1) if len(keys) else place - 1
 
 
 def keyed(values: list[Any]) -> Any:

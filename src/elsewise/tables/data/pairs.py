@@ -7,7 +7,7 @@ from scipy import sparse
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates, Cells
-from elsewise.tables.data.features import Category, Number, key, keyed
+from elsewise.tables.data.features import Category, Number, keyed, places_in
 
 # A pair is ruled out when chance alone would have shown it, and it has at most this share of that count.
 # The share is not zero because real data has typing errors.
@@ -53,9 +53,7 @@ class Pairs:
 
     def _codes(self, feature: Ints, value: Floats) -> Ints:
         """Each value's row in the table of pairs. Unknown values share the last, which rules nothing out."""
-        keys = key(feature, value)
-        place = np.searchsorted(self._keys, keys)
-        return np.where(np.append(self._keys, np.nan)[place] == keys, place, -1)
+        return places_in(self._keys, feature, value)
 
     def _rare_pairs(self, codes: Ints) -> Bools:
         row, column = np.nonzero(codes >= 0)

@@ -62,6 +62,18 @@ class Schema:
     def categorical(self) -> dict[Hashable, pd.CategoricalDtype]:
         return {name: dtype for name, dtype in self.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
 
+    def every_category(self, feature: Category, dtypes: dict[Hashable, Any]) -> dict[Hashable, Any]:
+        """A feature's categories in their order, column by column. In the usual types they are kept."""
+        usual = all(same_dtype(dtypes[name], self.dtypes[name]) for name in feature.columns)
+        known = self._every_category if usual else {}
+        if feature not in known:
+            known[feature] = feature.arrays(np.arange(len(feature.categories), dtype=float), dtypes)
+        return known[feature]
+
+    @cached_property
+    def _every_category(self) -> dict[Category, dict[Hashable, Any]]:
+        return {}
+
     def redacted(self, text: str) -> str:
         """Somebody else's message, without any value that could identify a reference row."""
         for feature in self.searched:

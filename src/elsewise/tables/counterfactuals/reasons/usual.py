@@ -6,6 +6,7 @@ import numpy as np
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.search.candidates import Candidates
+from elsewise.tables.counterfactuals.constraints import Constraints
 from elsewise.tables.counterfactuals.reasons.attribution import Attribution
 from elsewise.tables.counterfactuals.reasons.baseline import Baseline
 from elsewise.tables.counterfactuals.robustness import Robustness
@@ -19,16 +20,28 @@ _QUANTILES = np.array([0.5, 0.25, 0.75, 0.1, 0.9, 0.05, 0.95, 0.02, 0.98, 0, 1])
 _ENOUGH = 0.5
 
 
-def usual_values(
-    baseline: Baseline, attribution: Attribution, space: TableSpace, robustness: Robustness, genes: Ints
-) -> Floats:
+class Options:
+    """Each feature's ordinary values, and the mix of nodes that stands for each. They suit every row."""
+
+    def __init__(self, baseline: Baseline, robustness: Robustness, constraints: Constraints) -> None:
+        self.baseline, self._robustness, self._constraints = baseline, robustness, constraints
+        self._known: dict[int, tuple[Floats, Floats]] = {}
+
+    def __getitem__(self, gene: int) -> tuple[Floats, Floats]:
+        if gene not in self._known:
+            options = _options(self.baseline, self._constraints, self._robustness, gene)
+            ordered = self._constraints.ordered[gene]
+            self._known[gene] = options, _mix(self.baseline, self._robustness, gene, options, ordered)
+        return self._known[gene]
+
+
+def usual_values(every: Options, attribution: Attribution, space: TableSpace, genes: Ints) -> Floats:
     """Rows x reasons x `LEVELS` for the features in `genes`, where -1 is none. NaN if no value is better."""
     usual = np.full((*genes.shape, LEVELS), np.nan)
     unexplained = cache(lambda: ~(genes[..., None] == np.arange(space.own.shape[1])).any(axis=1))
     for gene in np.unique(genes[genes >= 0]).tolist():
-        row, place = np.nonzero(genes == gene)
-        options = _options(baseline, space, robustness, gene)
-        gains = attribution.benefits[row, gene] @ _mix(baseline, robustness, gene, options, space).T
+        (row, place), (options, mix) = np.nonzero(genes == gene), every[gene]
+        gains = attribution.benefits[row, gene] @ mix.T
         gains[options == space.own[row, gene, None]] = 0
         if space.pairs and not space.constraints.ordered[gene]:
             clash = _clashes(space, row, gene, options, unexplained())
@@ -43,8 +56,8 @@ def usual_values(
     return usual
 
 
-def _options(baseline: Baseline, space: TableSpace, robustness: Robustness, gene: int) -> Floats:
-    constraints, column = space.constraints, baseline.wanted[:, gene]
+def _options(baseline: Baseline, constraints: Constraints, robustness: Robustness, gene: int) -> Floats:
+    column = baseline.wanted[:, gene]
     values = column[np.isfinite(column)]
     if not constraints.ordered[gene]:
         distinct, counts = np.unique(values, return_counts=True)
@@ -69,7 +82,7 @@ def _ordinary(values: Floats) -> Floats:
     return np.asarray(options)
 
 
-def _mix(baseline: Baseline, robustness: Robustness, gene: int, options: Floats, space: TableSpace) -> Floats:
+def _mix(baseline: Baseline, robustness: Robustness, gene: int, options: Floats, ordered: bool) -> Floats:
     """Options x nodes. A category that is no node is placed among them by the trend."""
     nodes = np.flatnonzero((baseline.weights[gene] > 0) & np.isfinite(baseline.positions[gene]))
     mix, at, places = (
@@ -78,7 +91,7 @@ def _mix(baseline: Baseline, robustness: Robustness, gene: int, options: Floats,
         baseline.positions[gene, nodes],
     )
     exact = options[:, None] == places
-    if not space.constraints.ordered[gene]:
+    if not ordered:
         at, places = (robustness.trend.at(np.full(len(each), gene), each) for each in (at, places))
     order = np.argsort(places, kind="stable")
     for rank, node in enumerate(order):

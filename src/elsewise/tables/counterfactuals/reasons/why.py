@@ -13,9 +13,7 @@ from elsewise.search.problem import Evaluations, Problem
 from elsewise.search.randomness import RandomStreams
 from elsewise.tables.counterfactuals.fitness import Fitness
 from elsewise.tables.counterfactuals.reasons.attribution import attribute
-from elsewise.tables.counterfactuals.reasons.baseline import Baseline
-from elsewise.tables.counterfactuals.reasons.usual import LEVELS, usual_values
-from elsewise.tables.counterfactuals.robustness import Robustness
+from elsewise.tables.counterfactuals.reasons.usual import LEVELS, Options, usual_values
 from elsewise.tables.counterfactuals.space import TableSpace
 
 # A smaller share of the gap is within the estimate's error, and no principal reason.
@@ -33,8 +31,9 @@ class Ranking:
     """Rows x features: the share of all that counts against the row."""
 
 
-def rank_reasons(baseline: Baseline, robustness: Robustness, fitness: Fitness, own: Evaluations) -> Ranking:
-    space, scores = fitness.space, baseline.scale(own.outputs)
+def rank_reasons(options: Options, fitness: Fitness, own: Evaluations) -> Ranking:
+    baseline, space = options.baseline, fitness.space
+    scores = baseline.scale(own.outputs)
     attribution = attribute(
         baseline, fitness.scorer, fitness.rows, space.own, scores, space.constraints.ordered
     )
@@ -46,7 +45,7 @@ def rank_reasons(baseline: Baseline, robustness: Robustness, fitness: Fitness, o
     genes = np.argsort(-against, axis=1, kind="stable")[:, : MOST_REASONS + 1]
     large = np.take_along_axis(against, genes, axis=1) > _LEAST_SHARE * against.sum(axis=1, keepdims=True)
     large[:, 0] = against.any(axis=1)
-    usual = usual_values(baseline, attribution, space, robustness, np.where(large, genes, -1))
+    usual = usual_values(options, attribution, space, np.where(large, genes, -1))
     known = ~np.isnan(usual[..., 0])
     row, place = np.nonzero(large & ~known)
     against[row, genes[row, place]] = 0

@@ -111,7 +111,8 @@ def _converted(table: Any, role: str) -> tuple[pd.DataFrame, Container]:
         return _from_sparse(table, role), Container("sparse", (type(table).__name__, table.dtype))
     if isinstance(table, pa.Table):
         return _from_arrow(table), Container("pyarrow", table.schema)
-    if isinstance(table, getattr(sys.modules.get("polars"), "DataFrame", ())):
+    polars: Any = sys.modules.get("polars")
+    if polars and isinstance(table, polars.DataFrame):
         import narwhals as nw
 
         frame = _from_arrow(table.to_arrow())

@@ -58,4 +58,4 @@ def rounded_to(values: Any, step: Floats, rounding: Any = np.rint) -> Floats:
 def _shifted(whole: Floats, exponent: Floats) -> Floats:
     """Dividing whole numbers gives the float that the printed decimal stands for."""
     power = 10 ** np.abs(exponent)
-    return np.where(exponent < 0, whole / power, whole * power)
+    return np.asarray(np.where(exponent < 0, whole / power, whole * power))

@@ -118,7 +118,7 @@ class Population:
         """Rows x features: the highest figure among the members that change only that feature."""
         members, highest = self.members, np.full(self.problem.space.origin.shape, least)
         single = np.flatnonzero(members.size == 1)
-        cell = members.owner[single] * highest.shape[1] + members.first[single]
+        cell = members.owner[single] * self.problem.space.origin.shape[1] + members.first[single]
         np.maximum.at(highest.reshape(-1), cell, figure[single])
         return highest
 

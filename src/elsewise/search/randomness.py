@@ -3,6 +3,7 @@
 A NumPy generator per row would need a Python loop. These are hashes of (seed, purpose, position).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -17,14 +18,14 @@ from elsewise.arrays import Floats, Ints
 Keys: TypeAlias = NDArray[np.uint64]
 
 # Arrays, since NumPy converts a number anew in every operation, which takes longer than hashing a few keys.
-_word = partial(np.array, dtype=np.uint64)
+_word: Callable[[int], Keys] = partial(np.array, dtype=np.uint64)
 _INCREMENT, _LAST_SHIFT = _word(0x9E3779B97F4A7C15), _word(31)
 _ROUNDS = (_word(30), _word(0xBF58476D1CE4E5B9)), (_word(27), _word(0x94D049BB133111EB))
 
 
 def scramble(keys: Keys) -> Keys:
     """The SplitMix64 finaliser."""
-    keys = keys + _INCREMENT
+    keys = np.add(keys, _INCREMENT)
     for shift, factor in _ROUNDS:
         keys ^= keys >> shift
         keys *= factor

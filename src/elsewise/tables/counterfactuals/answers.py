@@ -1,6 +1,8 @@
 """What a search found, as answers with their ranges, importances and typicality."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 
@@ -44,19 +46,15 @@ def row_results(
     at = answers.cells.candidate, answers.cells.feature
     order = np.lexsort((-found.reliance()[at], -importance[at].round(9), at[0]))
     changes: list[list[Change]] = [[] for _ in fitness.rows]
-    for cell in zip(at[0][order].tolist(), at[1][order].tolist(), strict=True):
-        figures = (float(table[cell]) for table in (answers.genes, furthest, importance))
-        changes[cell[0]].append(describer.change(fitness.rows[cell[0]], cell[1], *figures))
+    columns = *at, fitness.rows[at[0]], answers.genes[at], furthest[at], importance[at]
+    for answer, gene, row, *figures in zip(*(column[order].tolist() for column in columns), strict=True):
+        changes[answer].append(describer.change(row, gene, *figures))
     typicality = fitness.fitted.neighbours.typicality(fitness.space.applied(answers)).tolist()
     proven = (found.proven & valid & _is_provable(fitness)).tolist()
-    return [
-        replace(
-            result,
-            answer=replace(result.answer, typicality=typicality[at], proven_best=proven[at]),
-            is_sliver=bool(slivers[at]),
-        )
-        for at, result in enumerate(_results(found, fitness, describer, changes, importance))
-    ]
+    worded = _answers(found, fitness, describer, changes, typicality, proven)
+    return list(
+        map(RowResult, worded, valid.tolist(), answers.genes, importance, _each(found), slivers.tolist())
+    )
 
 
 def why_results(
@@ -72,33 +70,31 @@ def why_results(
         changes.append(
             [describer.contrast(row, gene, float(genes[gene]), float(share[gene])) for gene in changed]
         )
-    return _results(found, fitness, describer, changes, shares)
+    worded = _answers(found, fitness, describer, changes, repeat(None), repeat(False))
+    return list(map(RowResult, worded, found.valid.tolist(), found.candidates.genes, shares, _each(found)))
 
 
-def _results(
+def _each(found: SearchResult) -> Iterator[Outputs]:
+    outputs = found.outputs
+    return map(Outputs, outputs.scores[:, None], outputs.decisions[:, None])
+
+
+def _answers(
     found: SearchResult,
     fitness: Fitness,
     describer: Describer,
     changes: list[list[Change]],
-    importance: Floats,
-) -> list[RowResult]:
+    typicality: Iterable[float | None],
+    proven: Iterable[bool],
+) -> Iterator[Answer]:
     answers, outputs, outcome = found.candidates, found.outputs, fitness.goal.outcome
     recomputed: list[tuple[Change, ...]] = [()] * len(answers)
     if fitness.fitted.derived:
         frame = fitness.scorer.decoder.frame(answers.among(fitness.rows))[0]
         recomputed = describer.recomputed(fitness.rows.tolist(), frame)
     labels, scores = map(outcome.label, outputs.decisions.tolist()), outcome.shown(outputs).tolist()
-    costs, valid = Distance(fitness.space).plain(answers).tolist(), found.valid.tolist()
-    return [
-        RowResult(
-            Answer(tuple(changes[at]), label, scores[at], costs[at], recomputed=recomputed[at]),
-            valid[at],
-            answers.genes[at],
-            importance[at],
-            outputs[at : at + 1],
-        )
-        for at, label in enumerate(labels)
-    ]
+    costs = Distance(fitness.space).plain(answers).tolist()
+    return map(Answer, map(tuple, changes), labels, scores, costs, typicality, recomputed, proven)
 
 
 def _is_provable(fitness: Fitness) -> Bools:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -159,27 +160,29 @@ class _Chunk:
         if np.isnan(score) or (failure and results and not results[0].valid):
             return Explanation(name, "error", error=failure, voice=voice)
         outcome = self.goal.outcome.label(self.outputs.decisions[row])
-        case = Explanation(
-            name, "already", outcome, score, model_rows=int(self.scorer.spent[row]), voice=voice
+        case = partial(
+            Explanation,
+            name,
+            outcome=outcome,
+            score=score,
+            model_rows=int(self.scorer.spent[row]),
+            voice=voice,
         )
         if not self.pending[row]:
-            return case
-        case = replace(
+            return case("already")
+        importance = results[0].importance if results else self.importance[row]
+        case = partial(
             case,
-            status="not_found",
             reasons=self.reasons.get(row, ()),
             why=self.whys[row].answer if row in self.whys else None,
-            importance=self.query.fitted.schema.by_name(
-                results[0].importance if results else self.importance[row]
-            ),
+            importance=self.query.fitted.schema.by_name(importance),
         )
         if not results:
-            return case
+            return case("not_found")
         if results[0].valid:
-            return replace(case, status="found", answers=tuple(result.answer for result in results))
-        return replace(
-            case, nearest_miss=results[0].answer, obstacles=self._obstacles(row, self.unrestricted.get(row))
-        )
+            return case("found", answers=tuple(result.answer for result in results))
+        obstacles = self._obstacles(row, self.unrestricted.get(row))
+        return case("not_found", nearest_miss=results[0].answer, obstacles=obstacles)
 
 
 def _scan(query: Query, own: Floats, side: Ints) -> Candidates:

@@ -70,7 +70,8 @@ class Neighbours:
         for ours, theirs in zip(scaled[numbers], self._scaled[numbers][:, among], strict=True):
             apart = ours[:, None] - theirs
             distances += np.abs(apart, out=apart)
-        return distances + _mismatches(codes[others], self._codes[others][:, among])
+        distances += _mismatches(codes[others], self._codes[others][:, among])
+        return distances
 
     def _prepared(self, rows: Floats) -> tuple[Any, Any]:
         """Scaled numbers and codes of categories, by feature. A value without a position stands apart."""

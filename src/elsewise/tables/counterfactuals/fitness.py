@@ -13,6 +13,7 @@ from elsewise.tables.counterfactuals.objectives import Objective
 from elsewise.tables.counterfactuals.robustness import Robustness
 from elsewise.tables.counterfactuals.scorer import Scorer
 from elsewise.tables.counterfactuals.space import TableSpace
+from elsewise.tables.data.neighbours import Straying
 from elsewise.tables.fitted import FittedTable
 
 # The charge, in change penalties, for ending one whole category further from the data than is usual.
@@ -98,9 +99,8 @@ class Fitness:
         return self.demand.robustness.trend.parts(self.space.own)
 
     @cached_property
-    def _own_excess(self) -> Floats:
-        """Filled in for the rows that need it."""
-        return np.full(len(self.rows), np.nan)
+    def _straying(self) -> Straying:
+        return Straying(self.fitted.neighbours, self.space.own)
 
     def _hold_further(self, candidates: Candidates) -> Bools:
         headroom = self.headroom(candidates.owner, candidates.cells)
@@ -115,21 +115,12 @@ class Fitness:
 
     def _implausibility(self, candidates: Candidates, valid: Bools) -> Floats:
         """A charge for a change of category that leads away from the data. Numbers only nudge a row."""
-        space, excess, implausibility = (
-            self.space,
-            self.fitted.neighbours.excess,
-            np.zeros(len(candidates)),
-        )
+        space, implausibility = self.space, np.zeros(len(candidates))
         jumps = candidates.total(1.0 * ~space.constraints.ordered[candidates.cells.feature])
         if len(chosen := np.flatnonzero(valid & (jumps > 0))):
-            owner, own = candidates.owner[chosen], self._own_excess
-            unknown = np.unique(owner[np.isnan(own[owner])])
-            both = excess(np.vstack([space.own[unknown], space.applied(candidates[chosen])]))
-            own[unknown] = both[: len(unknown)]
-            added = both[len(unknown) :] - own[owner]
-            implausibility[chosen] = (
-                _IMPLAUSIBILITY_PENALTIES * space.constraints.policy.change_penalty * np.clip(added, 0, 1)
-            )
+            added = self._straying(candidates.owner[chosen], space.applied(candidates[chosen]))
+            penalty = _IMPLAUSIBILITY_PENALTIES * space.constraints.policy.change_penalty
+            implausibility[chosen] = penalty * np.minimum(added, 1)
         return implausibility
 
     def score(self, candidates: Candidates) -> Evaluations:

@@ -1,5 +1,6 @@
 """Gower distances to a sample of the reference rows, as sums over the features."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.tables.data.features import Category, Number
 
-_NEIGHBOURS = 5
+_NEIGHBOURS, _VICINITY = 5, 48
 _CROWD, _PROBES = 2_000, 400
 # This share of real rows counts as usual.
 _USUAL = 0.85
@@ -43,10 +44,19 @@ class Neighbours:
         real = self._real_remoteness
         return 1 - np.searchsorted(real, self._remoteness(rows) * (1 - _TIE)) / len(real)
 
-    def excess(self, rows: Floats) -> Floats:
-        """How much further from its neighbours each row lies than usual rows do."""
-        real = self._real_remoteness
-        return np.asarray(np.maximum(self._remoteness(rows) - real[int(_USUAL * len(real))], 0))
+    @cached_property
+    def usual(self) -> float:
+        """The remoteness that most real rows stay within."""
+        return float(self._real_remoteness[int(_USUAL * len(self._real_remoteness))])
+
+    def remoteness(self, rows: Floats, among: Ints | None = None) -> Floats:
+        """The mean distance to the nearest sample rows, or to the nearest `among` some for each row."""
+        return self._remoteness(rows) if among is None else _mean_of_least(self._distances(rows, among), 0)
+
+    def vicinity(self, rows: Floats) -> Ints:
+        """For each row, the few dozen sample rows that are nearest."""
+        count = min(_VICINITY, len(self.sample))
+        return np.concatenate([block.argpartition(count - 1)[:, :count] for block in self._blocks(rows)])
 
     @cached_property
     def _real_remoteness(self) -> Floats:
@@ -54,19 +64,17 @@ class Neighbours:
         return np.sort(self._remoteness(self.sample[:_PROBES], skip=1))
 
     def _remoteness(self, rows: Floats, skip: int = 0) -> Floats:
-        count, nearest = min(_NEIGHBOURS + skip, len(self.sample)), np.zeros(len(rows))
-        for start in range(0, len(rows), _BLOCK):
-            distances = self._distances(rows[start : start + _BLOCK], slice(_CROWD))
-            distances.partition(count - 1, axis=1)
-            nearest[start : start + _BLOCK] = np.sort(distances[:, :count], axis=1)[:, skip:].mean(axis=1)
-        return nearest
+        return np.concatenate([np.zeros(0), *(_mean_of_least(block, skip) for block in self._blocks(rows))])
+
+    def _blocks(self, rows: Floats) -> Iterator[Floats]:
+        return (self._distances(rows[at : at + _BLOCK], slice(_CROWD)) for at in range(0, len(rows), _BLOCK))
 
     def _distances(self, rows: Floats, among: Any, counted: Bools | None = None) -> Floats:
         scaled, codes = self._prepared(rows)
         numbers, others = (
             slice(None) if counted is None else counted[f] for f in (self._numbers, self._others)
         )
-        distances = np.zeros((len(rows), len(self.sample[among])), np.float32)
+        distances = np.zeros((len(rows), self._scaled[:0, among].shape[-1]), np.float32)
         for ours, theirs in zip(scaled[numbers], self._scaled[numbers][:, among], strict=True):
             apart = ours[:, None] - theirs
             distances += np.abs(apart, out=apart)
@@ -81,9 +89,35 @@ class Neighbours:
         return scaled.T.astype(np.float32, order="C"), codes.T.astype(self._code_type, order="C")
 
 
+class Straying:
+    """How much further from the data a changed row lies than it did, and than usual rows do."""
+
+    def __init__(self, neighbours: Neighbours, own: Floats) -> None:
+        self._neighbours, self._own = neighbours, own
+        self._allowed = np.full(len(own), np.nan)
+        self._vicinity = np.zeros((len(own), min(_VICINITY, len(neighbours.sample))), int)
+
+    def __call__(self, owner: Ints, rows: Floats) -> Floats:
+        neighbours = self._neighbours
+        if len(new := np.unique(owner[np.isnan(self._allowed[owner])])):
+            self._vicinity[new] = neighbours.vicinity(self._own[new])
+            before = neighbours.remoteness(self._own[new], self._vicinity[new])
+            self._allowed[new] = np.maximum(before, neighbours.usual)
+        # Most are close enough to the neighbours that they had, and need no search for nearer ones.
+        remoteness, allowed = neighbours.remoteness(rows, self._vicinity[owner]), self._allowed[owner]
+        remoteness[remoteness > allowed] = neighbours.remoteness(rows[remoteness > allowed])
+        return np.maximum(remoteness - allowed, 0)
+
+
+def _mean_of_least(distances: Floats, skip: int) -> Floats:
+    count = min(_NEIGHBOURS + skip, distances.shape[1])
+    distances.partition(count - 1, axis=1)
+    return np.asarray(np.sort(distances[:, :count], axis=1)[:, skip:].mean(axis=1), float)
+
+
 def _mismatches(rows: Any, others: Any) -> Any:
     """The narrower the integers, the more of them the processor compares and counts at once."""
-    counts = np.zeros((rows.shape[1], others.shape[1]), np.min_scalar_type(len(rows)))
+    counts = np.zeros((rows.shape[1], others.shape[-1]), np.min_scalar_type(len(rows)))
     for ours, theirs in zip(rows, others, strict=True):
         counts += (ours[:, None] != theirs).view(np.uint8)
     return counts

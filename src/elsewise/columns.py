@@ -21,7 +21,7 @@ def days(column: pd.Series) -> Floats:
 
 def as_floats(column: pd.Series) -> Floats:
     """Numbers as they print, with NaN for anything else."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+    if isinstance(column.dtype, np.dtype) and (column.dtype.kind in "iu" or column.dtype == np.float64):
         return np.asarray(column.to_numpy(), float)
     if is_short_float(column.dtype):
         return as_printed(column.to_numpy(numpy_dtype(column.dtype), na_value=np.nan))

@@ -56,7 +56,7 @@ def reason_columns(reasons: Sequence[Sequence[Reason]]) -> dict[str, Any]:
             _cells(each[place]) if place < len(each) else [None] * len(_REASON_TYPES) for each in reasons
         ]
         for at, (suffix, dtype) in enumerate(_REASON_TYPES.items()):
-            columns[f"reason_{place + 1}{suffix}"] = pd.Series([row[at] for row in cells], dtype=dtype).array
+            columns[f"reason_{place + 1}{suffix}"] = pd.array([row[at] for row in cells], dtype)
     return columns
 
 

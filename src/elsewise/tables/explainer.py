@@ -153,13 +153,13 @@ class TableExplainer:
         )
 
     def reasons(
-        self, rows: Any, target: Any = None, *, compare: Comparison = "all"
+        self, rows: Any, target: Any = None, *, compare: Comparison = "all", n_jobs: int = 1
     ) -> list[tuple[Reason, ...]]:
         """Only the principal reasons of each row, which takes a fraction of the time of `explain`."""
-        return self._reasons(self._fitted.matched(rows).table, target, compare)
+        return self._reasons(self._fitted.matched(rows).table, target, compare, n_jobs)
 
     def what_if(
-        self, rows: Any, changes: Mapping[Any, Any], target: Any = None, *, why: bool = True
+        self, rows: Any, changes: Mapping[Any, Any], target: Any = None, *, why: bool = True, n_jobs: int = 1
     ) -> pd.DataFrame:
         """The `outcome` and `score` of each row with those values set, beside `old_outcome` and `old_score`.
 
@@ -173,7 +173,7 @@ class TableExplainer:
             columns[f"{prefix}outcome"] = outcome_column(outcome, outputs.decisions)
             columns[f"{prefix}score"] = outcome.shown(outputs)
         if why and (target is not None or outcome.classes is not None):
-            columns |= reason_columns(self._reasons(after, target, "all"))
+            columns |= reason_columns(self._reasons(after, target, "all", n_jobs))
         return pd.DataFrame(columns, before.index)
 
     def actions(
@@ -286,10 +286,12 @@ class TableExplainer:
             raise ElsewiseError(f"With those values, {errors[0]}.")
         return [outputs[:count], outputs[count:] if together else call(before, outcome, asked=True)[0]]
 
-    def _reasons(self, rows: pd.DataFrame, target: Any, compare: Comparison) -> list[tuple[Reason, ...]]:
+    def _reasons(
+        self, rows: pd.DataFrame, target: Any, compare: Comparison, n_jobs: int
+    ) -> list[tuple[Reason, ...]]:
         goal = Goal.of(self._fitted.outcome(None, target), target)
         query = Query.of(self._fitted, goal, rows, count=0, compare=compare)
-        return [case.reasons for case in self._answer(query, rows, list(range(len(rows))), 1)[0]]
+        return [case.reasons for case in self._answer(query, rows, list(range(len(rows))), n_jobs)[0]]
 
     def _answer(
         self, query: Query, rows: pd.DataFrame, names: list[Hashable], n_jobs: int

@@ -45,7 +45,9 @@ def what_if_files(data: Path, setup: Setup, options: ExplainOptions, output: Out
         explainer, queue = rows_to_explain(data, setup, model)
         cases, target = queue.whole(), parse_target(options.target)
         changes = _changes(options.set, explainer)
-        frame = explainer.what_if(cases.rows, changes, target, why=options.why is not False)
+        frame = explainer.what_if(
+            cases.rows, changes, target, why=options.why is not False, n_jobs=setup.workers.n_jobs
+        )
     table = cases.beside(cases.names.to_frame(), frame)
     for path in output.files:
         write(path, lambda: table, json=lambda: _json(table, changes))

@@ -20,6 +20,7 @@ from elsewise.tables.data.privacy import is_called_an_id, is_identifier, private
 from elsewise.tables.data.scales import (
     FEW_VALUES,
     SIGNIFICANT,
+    are_multiples,
     decimals_of,
     finest_step,
     quantiles_of,
@@ -36,13 +37,15 @@ _NUMBER_TYPES = {"integer": int, "floating": float, "mixed-integer-float": float
 
 def column_feature(column: pd.Series, policy: Policy, *, encoded: bool) -> Feature:
     """`encoded` says that the model treats the column as categories, whatever its dtype."""
-    name, present, style = str(column.name), column.dropna(), style_of(column.name, policy)
-    content = pd.api.types.infer_dtype(present.head(2000).astype(object))
+    name, style = str(column.name), style_of(column.name, policy)
+    present = column.dropna() if column.hasnans else column
+    first = present.array[:2000].astype(object)
+    content = pd.api.types.infer_dtype(first)
     if name in policy.derived:
         return Feature(
             name=column.name, style=replace(style, decimals=_shown_decimals(column)), locked="derived"
         )
-    if content == "empty" or not all(isinstance(value, Hashable) for value in present.head(100)):
+    if content == "empty" or not all(issubclass(kind, Hashable) for kind in set(map(type, first[:100]))):
         return Feature(name=column.name, style=style, locked="no plain values")
     if name in policy.categorical or name in policy.order:
         return _category(column, style, policy)
@@ -106,7 +109,7 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
     values = values[np.isfinite(values)]
     if name not in policy.special and EVERY_COLUMN not in policy.special:
         special = special_codes(np.unique(values))
-    values = values[~np.isin(values, special)]
+    values = values[~np.isin(values, special)] if special else values
     if not len(values):
         return Feature(name=column.name, style=style, locked="no plain values")
     distinct, counts = np.unique(values, return_counts=True)
@@ -120,7 +123,6 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
     if money:
         step, finest = max(step, _CENT), max(finest, _CENT)
     repeated = len(distinct) <= FEW_VALUES and np.median(counts) >= 5
-    on_steps = np.allclose(distinct / float(step), np.round(distinct / float(step)), rtol=0, atol=1e-6)
     return Number(
         name=column.name,
         style=replace(
@@ -136,7 +138,7 @@ def _number(column: pd.Series, style: Style, policy: Policy, number_type: type) 
         step=finest,
         coarsest=step if finest < step else None,
         scale=scale,
-        discrete=bool(repeated and on_steps and name not in policy.steps),
+        discrete=bool(repeated and are_multiples(distinct, step) and name not in policy.steps),
         special=special,
         type=number_type,
     )

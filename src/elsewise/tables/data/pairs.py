@@ -38,7 +38,7 @@ class Pairs:
         """The changes that cannot be undone without making such a pair with another change."""
         cells, codes = self._changed(own, candidates)
         cells = cells[np.bincount(cells.candidate, minlength=1)[cells.candidate] > 1]
-        changed = ~np.isnan(candidates.genes[cells.candidate][:, self._features])
+        changed = ~np.isnan(candidates[cells.candidate].genes[:, self._features])
         before = self._codes(cells.feature, own[candidates.owner[cells.candidate], cells.feature])
         return cells[self._clashes(before, np.where(changed, codes[cells.candidate], -1))]
 

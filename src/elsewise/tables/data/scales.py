@@ -22,7 +22,9 @@ def quantiles_of(values: Floats, distinct: Floats) -> Floats:
     if len(distinct) <= _QUANTILES:
         return distinct
     shares = np.linspace(0, 1, _QUANTILES // 2)
-    return np.unique([np.quantile(among, shares, method="nearest") for among in (values, distinct)])
+    return np.unique(
+        [among[np.rint(shares * (len(among) - 1)).astype(int)] for among in (np.sort(values), distinct)]
+    )
 
 
 def scale_of(values: Floats, distinct: Floats) -> float:
@@ -48,11 +50,15 @@ def step_of(distinct: Floats, scale: float) -> Decimal:
     return Decimal(1).scaleb(int(np.floor(np.log10(scale))) - 3)
 
 
+def are_multiples(values: Floats, step: Decimal) -> bool:
+    steps = values / float(step)
+    return bool((np.abs(steps - np.rint(steps)) <= 1e-6).all())
+
+
 def finest_step(values: Floats, step: Decimal) -> Decimal:
     """A step for a column's small values, if a tenth of them would have a single digit at the usual step."""
     sizes = np.abs(values[values != 0])
-    on_steps = np.allclose(sizes / float(step), np.round(sizes / float(step)), rtol=0, atol=1e-6)
-    if on_steps or np.quantile(sizes, 0.1) >= 10 * float(step):
+    if are_multiples(sizes, step) or np.quantile(sizes, 0.1) >= 10 * float(step):
         return step
     return max(Decimal(1).scaleb(int(np.floor(np.log10(sizes.min()))) - 1), step.scaleb(-_FINEST))
 
@@ -65,7 +71,8 @@ def local_step(value: Any, finest: Decimal, coarsest: Decimal) -> Floats:
 
 def round_steps(quantiles: Floats, scale: float, step: Decimal, *, graded: bool) -> tuple[float, float]:
     """The finest and the coarsest power of ten to round advice to; zeros if the column is as coarse."""
-    spread = float(np.subtract(*np.quantile(quantiles, [0.75, 0.25]))) or scale
+    low, high = np.interp(np.array([0.25, 0.75]) * (len(quantiles) - 1), np.arange(len(quantiles)), quantiles)
+    spread = float(high - low) or scale
     finest, coarsest = (10 ** np.floor(np.log10(size / _ROUND_STEPS)) for size in (min(spread, scale), scale))
     own = 10 ** np.floor(np.log10(float(step)))
     return (own if graded else max(finest, own), coarsest) if coarsest > step else (0, 0)

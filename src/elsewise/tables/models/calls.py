@@ -94,8 +94,9 @@ class Caller:
         """The rows as the model takes them. A copy, since functions often alter what they are given."""
         frame = frame.copy()
         # Only the call that holds an unseen category may list it: a booster refuses the whole column.
+        own = frame.dtypes.to_dict() if self.schema.categorical else {}
         for name, dtype in self.schema.categorical.items():
-            if not same_dtype(frame[name].dtype, dtype):
+            if not same_dtype(own[name], dtype):
                 frame[name] = with_categories(frame[name], dtype)
         return self.container.restore(frame)
 

@@ -122,11 +122,13 @@ def _nodes(
     if len(distinct):
         mass = (mass + np.minimum(mass, _HEAVIEST) / np.minimum(mass, _HEAVIEST).sum()) / 2
     run = np.arange(len(mass)) if len(mass) <= _NODES else ((mass.cumsum() - mass / 2) * _NODES).astype(int)
-    nodes = []
-    for chosen in (run == each for each in np.unique(run)):
-        some = counts[chosen]
-        at = some.argmax() if feature.kind == "category" else np.searchsorted(some.cumsum(), some.sum() / 2)
-        nodes.append((distinct[chosen][at], distinct[chosen][at], some.sum()))
+    starts = np.flatnonzero(np.diff(run, prepend=-1))
+    totals = np.add.reduceat(counts, starts)
+    if feature.kind == "category":
+        chosen = np.lexsort((-counts, run))[starts]
+    else:
+        chosen = counts.cumsum().searchsorted(totals.cumsum() - totals / 2)
+    nodes = list(zip(distinct[chosen], distinct[chosen], totals, strict=True))
     return nodes + [(MISSING, MISSING, np.isinf(column).sum())] * bool(np.isinf(column).any())
 
 

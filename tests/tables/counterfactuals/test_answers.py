@@ -234,6 +234,11 @@ def test_a_chunk_of_rows_takes_seven_model_calls(data, score):
     assert sum(calls) == sum(case.model_rows for case in result)
 
 
+def test_a_range_without_a_finite_end_is_refused(data):
+    with pytest.raises(ew.ElsewiseError, match="is no range"):
+        ew.TableExplainer(lambda rows: rows["income"], data).explain(data, (-np.inf, np.inf))
+
+
 def test_the_json_records_a_replay(data, score, refused):
     policy = ew.Policy(freeze=["age"], ranges={"debt": (5, None)})
     result = ew.TableExplainer(score, data, policy=policy, seed=3).explain(refused, 1, threshold=0.7, count=2)

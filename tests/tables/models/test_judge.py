@@ -99,3 +99,16 @@ def test_predict_bears_out_all_that_is_shown(data, score, family, wrapper, conta
             for answer in (*case.answers, *filter(None, [case.why]))
         ]
         assert model.predict(make(pd.DataFrame(shown))).all()
+
+
+@pytest.mark.parametrize("share", [0.3, 0.002])
+def test_a_veto_is_obeyed_though_predict_is_probed_on_part_of_a_large_reference(share):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"merit": random.normal(size=3000).round(2), "risk": random.random(3000) * 0.7})
+    data.loc[data.nlargest(int(share * len(data)), "merit").index, "risk"] = 0.9
+    first = make_column_transformer(("passthrough", ["merit", "risk"]))
+    model = Vetoed([("first", first), ("model", LogisticRegression())]).fit(data, (data["merit"] > 0) * 1)
+    rows = data.nlargest(3, "merit")
+    result = ew.TableExplainer(model, data).explain(rows, 1, objective="cost")
+    assert [(case.outcome, case.status) for case in result] == [(0, "found")] * 3
+    assert model.predict(result.counterfactuals).all()

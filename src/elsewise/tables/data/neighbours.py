@@ -106,7 +106,7 @@ class Straying:
         # Most are close enough to the neighbours that they had, and need no search for nearer ones.
         remoteness, allowed = neighbours.remoteness(rows, self._vicinity[owner]), self._allowed[owner]
         remoteness[remoteness > allowed] = neighbours.remoteness(rows[remoteness > allowed])
-        return np.maximum(remoteness - allowed, 0)
+        return np.asarray(np.maximum(remoteness - allowed, 0))
 
 
 def _mean_of_least(distances: Floats, skip: int) -> Floats:

@@ -32,7 +32,7 @@ def test_a_uri_a_folder_and_a_loaded_model_give_probabilities(store, capsys):
     model = LogisticRegression(C=0.001).fit(ROWS, REFUSED)
     with mlflow.start_run():
         uri = mlflow.sklearn.log_model(model, name="risk", registered_model_name="risk", **SAVING).model_uri
-    booster = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(ROWS, REFUSED)
+    booster = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(ROWS, REFUSED)
     mlflow.lightgbm.save_model(booster, "folder", serialization_format="cloudpickle", **SAVING)
     for given in (uri, "models:/risk/1", mlflow.pyfunc.load_model(uri)):
         assert scores(given) == scores(model)

@@ -44,7 +44,7 @@ def test_the_values_leave_out_identifiers_and_other_rows(score, data):
 
 def test_the_versions_name_the_models_library(data, labels):
     numbers = data[["income", "debt"]]
-    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(numbers, labels)
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(numbers, labels)
     for given in model, model.predict_proba, lambda rows: model.predict_proba(rows):
         versions = ew.TableExplainer(given, numbers).explain(numbers.head(1)).run.versions
         assert versions["lightgbm"] == lightgbm.__version__

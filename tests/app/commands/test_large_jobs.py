@@ -190,13 +190,12 @@ def test_options_that_do_not_fit(run, command, cause):
 
 
 GATED = """
-import os, pathlib, time, joblib
-inner = joblib.load("model.pkl")
+import os, pathlib, time
 HOME = pathlib.Path.cwd()
 
 class Gated:
-    "Stands still from the third part on, until it is let go."
-    classes_, feature_names_in_ = inner.classes_, inner.feature_names_in_
+    "Stands still from the third part on, until it is let go. It spares each process scikit-learn."
+    classes_, feature_names_in_ = ["legit", "scam"], ["rent", "size", "photos"]
 
     def __reduce__(self):
         return opened, ()
@@ -205,7 +204,7 @@ class Gated:
         while (HOME / "why/part-0000001.parquet").exists() and not (HOME / "go").exists():
             (HOME / f"waiting-{os.getpid()}").touch()
             time.sleep(0.05)
-        return inner.predict_proba(rows)
+        return 1 / (1 + 1.1 ** (rows["rent"] + 5 * rows["photos"] - 150)).to_numpy()
 
 def opened():
     with (HOME / "opened").open("a") as log:
@@ -218,12 +217,12 @@ GATED_JOB = JOB.replace("model.skops", "gated:model")
 
 
 @pytest.fixture
-def started(run, fraud):
+def started(run, fraud, monkeypatch):
     """Starts a job of twelve parts as a process of its own, and waits until it stands still midway."""
     Path("gated.py").write_text(GATED)
-    pd.to_pickle(fraud.model, "model.pkl")
+    monkeypatch.delitem(sys.modules, "gated", raising=False)
     fraud.history[fraud.history.verdict == "scam"].head(24).to_csv("queue.csv", index=False)
-    run(f"{JOB} --out whole.parquet")
+    assert "24 found" in run(f"{GATED_JOB} --out whole.parquet").out
     jobs = []
 
     def start(options=""):

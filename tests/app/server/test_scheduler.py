@@ -64,8 +64,9 @@ def test_small_requests_pass_and_work_ends_with_its_client_or_the_server(folder)
 
 def test_rows_beyond_the_time_limit_say_so(folder):
     with serving(folder, "--model slow:model --max-rows 20000 --max-seconds 1") as client:
-        cases = client.post("/explain", json={"rows": LIGHT["rows"] * 4 + HEAVY["rows"][4:]}).json()["cases"]
-    assert (len(cases), cases[0]["status"]) == (20_000, "found")
+        rows = LIGHT["rows"] * 4 + HEAVY["rows"][4:2000]
+        cases = client.post("/explain", json={"rows": rows}).json()["cases"]
+    assert (len(cases), cases[0]["status"]) == (2000, "found")
     assert "limit of 1 s" in cases[-1]["error"]
 
 

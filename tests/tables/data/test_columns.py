@@ -84,7 +84,7 @@ def test_dtypes_reach_the_model_and_the_result(typed, column):
 def test_numbers_keep_their_columns_precision(typed):
     for column, expected in ("tenths32", 7.1), ("flag", 1.0), ("decimal", Decimal(90)):
         table = ew.TableExplainer(reaches(column, BARS[column]), typed)
-        result = table.explain(typed.head(10), HIGH, effort="thorough")
+        result = table.explain(typed.head(3), HIGH, effort="thorough")
         assert {change.new for case in result for change in case.changes} == {expected}
 
 

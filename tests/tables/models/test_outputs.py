@@ -143,7 +143,7 @@ def test_a_native_booster_is_called_as_its_predict_is(data, labels):
 
 
 def test_columns_are_matched_by_name_where_the_model_would_not(data, labels):
-    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(data[NUMBERS], labels)
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(data[NUMBERS], labels)
     result = ew.TableExplainer(model, data[NUMBERS[::-1]]).explain(data[:9], "grant", **CHEAPEST)
     assert [case.outcome for case in result] == model.predict(data[NUMBERS][:9]).tolist()
     with pytest.raises(ew.ElsewiseError, match="'debt', which the reference data lacks"):

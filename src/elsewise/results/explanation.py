@@ -192,7 +192,7 @@ class Explanation:
     obstacles: tuple[str, ...] = ()
     error: str | None = None
     model_rows: int = 0
-    """How many rows the model scored for this case."""
+    """How many of the model's scores this case used."""
     reasons: tuple[Reason, ...] = ()
     """Largest first."""
     values: Mapping[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)

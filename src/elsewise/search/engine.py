@@ -113,9 +113,8 @@ def _screened(problem: Problem, moves: Moves, budget: Budget) -> Moves:
 
 def _evolve(population: Population, moves: Moves, budget: Budget, settles: bool) -> None:
     problem, count = population.problem, len(population.rows)
-    population.admit(
-        scan(problem.space, moves) if budget.start == "scan" else _random(population, moves, budget)
-    )
+    first = scan(problem.space, moves) if budget.start == "scan" else _random(population, moves, budget)
+    population.admit(first)
     answered_for, stale, bound = np.zeros(count, int), np.zeros(count, int), np.full(count, np.inf)
     most_stale = max(budget.generations // 3, 1) if settles else np.inf
     for generation in range(1, budget.generations + budget.patience + 1):

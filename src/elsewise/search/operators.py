@@ -198,7 +198,7 @@ class Breeder(Selection):
         """Keep that many changes, more often those that do much alone."""
         merit = np.sqrt(self.worth) * self.random.factor(purpose, _MERIT_NOISE, *genes.shape[1:])
         rank = np.where(np.isnan(genes), np.inf, -merit)
-        last = np.zeros((*genes.shape[:2], 1), int) + np.minimum(kept, genes.shape[2]).astype(int) - 1
+        last = np.broadcast_to(np.minimum(kept, genes.shape[2]).astype(int) - 1, (*genes.shape[:2], 1))
         worst_kept = np.where(last < 0, -np.inf, np.take_along_axis(np.sort(rank), last.clip(0), axis=2))
         return np.where(rank <= worst_kept, genes, KEEP)
 

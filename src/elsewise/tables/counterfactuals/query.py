@@ -91,16 +91,8 @@ class Query:
     def space(self, scope: Scope, own: Floats, side: Ints) -> TableSpace:
         fitted, none_taken = self.fitted, np.zeros((len(own), 0, own.shape[1]), bool)
         relations = fitted.schema.relations if isinstance(self.objective, Robust) else fitted.stated
-        return TableSpace(
-            scope.constraints,
-            scope.proposals,
-            fitted.pairs,
-            relations,
-            own,
-            side,
-            self.budget.scan,
-            none_taken,
-        )
+        limits = scope.constraints, scope.proposals, fitted.pairs, relations
+        return TableSpace(*limits, own, side, self.budget.scan, none_taken)
 
     def searched(self, space: TableSpace) -> TableSpace:
         """The space in which the objective looks first."""

@@ -36,11 +36,11 @@ class Scorer:
         self._features = fitted.schema.searched
         self.decoder = Decoder(fitted.schema, fitted.derived, rows)
         self.spent = np.zeros(len(rows), int)
+        """The scores that each row asked for, which does not depend on what was fetched ahead."""
         self.failures: dict[int, str] = {}
         """For each row that the model failed on, or on a candidate made from it: the cause."""
-        self._memory = (
-            _Memory() if own.size <= _FEW_VALUES and not (exact or fitted.model.is_random) else None
-        )
+        looks_ahead = own.size <= _FEW_VALUES and not (exact or fitted.model.is_random)
+        self._memory = _Memory() if looks_ahead else None
         self._expected: list[Callable[[], Candidates]] = []
         self._matrix = None
         if (
@@ -82,9 +82,8 @@ class Scorer:
 
     @cached_property
     def _capacities(self) -> Floats:
-        return np.array([_capacity(f, self.decoder.dtypes[f.columns[0]]) for f in self._features]).T[
-            ..., None
-        ]
+        each = [_capacity(feature, self.decoder.dtypes[feature.columns[0]]) for feature in self._features]
+        return np.array(each).T[..., None]
 
     def contradicted(self, shown: Candidates, outputs: Outputs) -> Ints:
         """The rows for which the model's own call, on the user's own frame, says something else."""

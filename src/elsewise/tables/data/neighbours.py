@@ -9,7 +9,9 @@ import numpy as np
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.tables.data.features import Category, Number
 
-_NEIGHBOURS, _VICINITY = 5, 48
+_NEIGHBOURS = 5
+# A row's so many nearest still hold its neighbours after most changes.
+_VICINITY = 48
 _CROWD, _PROBES = 2_000, 400
 # This share of real rows counts as usual.
 _USUAL = 0.85
@@ -42,29 +44,30 @@ class Neighbours:
     def typicality(self, rows: Floats) -> Floats:
         """The share of real rows that lie at least as far from their neighbours."""
         real = self._real_remoteness
-        return 1 - np.searchsorted(real, self._remoteness(rows) * (1 - _TIE)) / len(real)
+        return 1 - np.searchsorted(real, self.remoteness(rows) * (1 - _TIE)) / len(real)
 
     @cached_property
     def usual(self) -> float:
         """The remoteness that most real rows stay within."""
         return float(self._real_remoteness[int(_USUAL * len(self._real_remoteness))])
 
-    def remoteness(self, rows: Floats, among: Ints | None = None) -> Floats:
-        """The mean distance to the nearest sample rows, or to the nearest `among` some for each row."""
-        return self._remoteness(rows) if among is None else _mean_of_least(self._distances(rows, among), 0)
+    def remoteness(self, rows: Floats, skip: int = 0) -> Floats:
+        """The mean distance to the nearest sample rows."""
+        return np.concatenate([np.zeros(0), *(_mean_of_least(block, skip) for block in self._blocks(rows))])
+
+    def remoteness_among(self, rows: Floats, among: Ints) -> Floats:
+        """The same with only some sample rows for each, so it is never less."""
+        return _mean_of_least(self._distances(rows, among), 0)
 
     def vicinity(self, rows: Floats) -> Ints:
-        """For each row, the few dozen sample rows that are nearest."""
+        """For each row, the sample rows that are nearest."""
         count = min(_VICINITY, len(self.sample))
         return np.concatenate([block.argpartition(count - 1)[:, :count] for block in self._blocks(rows)])
 
     @cached_property
     def _real_remoteness(self) -> Floats:
         # The nearest row to a row of the sample is itself.
-        return np.sort(self._remoteness(self.sample[:_PROBES], skip=1))
-
-    def _remoteness(self, rows: Floats, skip: int = 0) -> Floats:
-        return np.concatenate([np.zeros(0), *(_mean_of_least(block, skip) for block in self._blocks(rows))])
+        return np.sort(self.remoteness(self.sample[:_PROBES], skip=1))
 
     def _blocks(self, rows: Floats) -> Iterator[Floats]:
         return (self._distances(rows[at : at + _BLOCK], slice(_CROWD)) for at in range(0, len(rows), _BLOCK))
@@ -101,10 +104,10 @@ class Straying:
         neighbours = self._neighbours
         if len(new := np.unique(owner[np.isnan(self._allowed[owner])])):
             self._vicinity[new] = neighbours.vicinity(self._own[new])
-            before = neighbours.remoteness(self._own[new], self._vicinity[new])
+            before = neighbours.remoteness_among(self._own[new], self._vicinity[new])
             self._allowed[new] = np.maximum(before, neighbours.usual)
         # Most are close enough to the neighbours that they had, and need no search for nearer ones.
-        remoteness, allowed = neighbours.remoteness(rows, self._vicinity[owner]), self._allowed[owner]
+        remoteness, allowed = neighbours.remoteness_among(rows, self._vicinity[owner]), self._allowed[owner]
         remoteness[remoteness > allowed] = neighbours.remoteness(rows[remoteness > allowed])
         return np.asarray(np.maximum(remoteness - allowed, 0))
 

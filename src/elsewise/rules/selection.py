@@ -42,11 +42,14 @@ def select_rules(
     required: RequiredClasses,
 ) -> tuple[Rules, dict[int, Rules]]:
     """The rules that do best on validation and answer each `required` class, and the best of each size."""
-    attempts = []
+    attempts, everything = [], np.concatenate([data.rows, validation])
+    # One sighting a line leaves little to learn by heart, so a small validation set would only add its luck.
+    is_plain = data.max_conditions == 1 and data.bins.directed.any()
+    judges = everything if is_plain or not len(validation) else validation
     for attempt in range(_MOST_REWEIGHTINGS):
         search = form(data)
         by_size = search.by_size(_RETRY_EFFORT if attempt else 1)
-        best = _best_on(search, validation if len(validation) else data.rows, by_size, required)
+        best = _best_on(search, judges, by_size, required)
         missed = _missed_classes(search, best, required)
         attempts.append((len(missed), data, best, by_size))
         if not missed:
@@ -54,7 +57,7 @@ def select_rules(
         data = _upweighted(data, missed)
     _, data, best, by_size = min(attempts, key=lambda attempt: attempt[0])
     # With their number settled, the rules may learn from the validation rows too.
-    search = form(replace(data, rows=np.concatenate([data.rows, validation])))
+    search = form(replace(data, rows=everything))
     finals = (*search.refits(best), best)
     return min(finals, key=lambda final: len(_missed_classes(search, final, required))), by_size
 

@@ -5,7 +5,8 @@ gives that class, and quiet everywhere in the others. No gradient passes through
 for ONNX too.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -51,6 +52,8 @@ class ClassMapLearner:
     layers: tuple[Components, ...]
     wanted: torch.Tensor
     chances: Floats
+    placeless: bool = False
+    """The second layer is a class token, which says how much a thing counts but not where it is."""
 
     def suffices(self, checked: Bools, random: np.random.Generator) -> bool:
         """Whether maps that are learned on the other images give the network's answers for these."""
@@ -61,11 +64,16 @@ class ClassMapLearner:
 
     def learn(self, refined: bool, random: np.random.Generator) -> ClassMaps:
         """Unless `refined`, each class keeps its direction, and only the gain and the bias are learned."""
-        return self._over_channels(*self._descend(np.arange(len(self.wanted)), refined, random))
+        rows, settled = np.arange(len(self.wanted)), list[torch.Tensor]()
+        if self.placeless:
+            # Learned together, the class token would give the answers, and the patches could mark anything.
+            settled = replace(self, layers=self.layers[:1])._descend(rows, refined, random)[0]
+        return self._over_channels(*self._descend(rows, refined, random, settled))
 
     def _descend(
-        self, rows: Ints, refined: bool, random: np.random.Generator
+        self, rows: Ints, refined: bool, random: np.random.Generator, settled: Sequence[torch.Tensor] = ()
     ) -> tuple[list[torch.Tensor], torch.Tensor]:
+        """The weights of each layer, and the bias. The first layers keep their `settled` weights."""
         classes = self.wanted.shape[1]
         chances = self.chances[rows] / self.chances[rows].sum()
         with (
@@ -73,8 +81,8 @@ class ClassMapLearner:
             torch.enable_grad(),
             progress.step("Finding evidence", _STEPS) as advance,
         ):
-            free = [self._own_directions(layer) for layer in self.layers]
-            weights = [(_FIRST_GAIN / len(free) * each).requires_grad_() for each in free]
+            free = [self._own_directions(layer) for layer in self.layers[len(settled) :]]
+            weights = [(_FIRST_GAIN / len(self.layers) * each).requires_grad_() for each in free]
             bias = torch.full((classes,), _FIRST_BIAS, requires_grad=True)
             by_place = torch.zeros(classes, _PLACES, _PLACES, requires_grad=True)
             optimiser = torch.optim.Adam([*weights, bias, by_place], _RATE)
@@ -82,12 +90,12 @@ class ClassMapLearner:
             for batch in random.choice(rows, (_STEPS, min(_BATCH, len(rows))), p=chances):
                 used = weights if refined else [each * own for each, own in zip(weights, free, strict=True)]
                 optimiser.zero_grad()
-                loss = self._loss(batch, used, self._placed(bias, by_place))
+                loss = self._loss(batch, [*settled, *used], self._placed(bias, by_place))
                 torch.autograd.backward(loss + _PLACE_DECAY * by_place.square().mean())
                 optimiser.step()
                 schedule.step()
                 advance(1)
-        return [each.detach() for each in weights], self._placed(bias, by_place).detach()
+        return [each.detach() for each in (*settled, *weights)], self._placed(bias, by_place).detach()
 
     def _placed(self, bias: torch.Tensor, by_place: torch.Tensor) -> torch.Tensor:
         return bias + enlarged(by_place, self.layers[0].values.shape[1:3]).movedim(0, -1)

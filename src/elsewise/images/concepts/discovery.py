@@ -12,12 +12,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.concepts.activations import Sample
 from elsewise.images.concepts.class_maps import ENOUGH, ClassMapLearner, soft_answers
 from elsewise.images.concepts.components import Components, find_components
-from elsewise.images.concepts.importance import (
-    class_of_absence,
-    class_without_effect,
-    effects_of,
-    importance_of,
-)
+from elsewise.images.concepts.importance import PastingTrials, class_of_absence, importance_of
 from elsewise.images.concepts.projection import Appearance, ClassMaps, ConceptProjection, strengths
 from elsewise.images.concepts.prototypes import are_spots, find_prototypes
 from elsewise.images.models.classifier import Classifier
@@ -71,9 +66,10 @@ def discover(
     projection, found = _with_thresholds(projection, sample)
 
     owners, present = projection.owners.numpy(), found > projection.thresholds.numpy()
-    effects = effects_of(classifier, sample, projection, present, random)
+    trials = PastingTrials(classifier, sample, projection, present, random)
+    effects = trials.effects()
     importance = importance_of(sample, owners, found, effects)
-    empty = class_without_effect(sample, owners, effects) if empty is None else empty
+    empty = trials.class_without_effect(effects) if empty is None else empty
     kept = _kept(importance, owners, present.any(0) & (owners != empty), count)
     projection = _with_thresholds(projection.keep(kept.tolist()), sample)[0]
     on_plain = is_local or empty is not None
@@ -106,7 +102,10 @@ def _learner(
     )
     if not coarse or (not named and learner.suffices(checked, random)):
         return learner
-    return replace(learner, layers=(*learner.layers, components(1, np.ones_like(checked))))
+    placeless = classifier.network.parts(classifier.network.layer)[1].is_class_token
+    return replace(
+        learner, layers=(*learner.layers, components(1, np.ones_like(checked))), placeless=placeless
+    )
 
 
 def _clustered(

@@ -9,12 +9,12 @@ from elsewise import progress
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.concepts.activations import Sample
 from elsewise.images.concepts.projection import ClassMaps, ConceptProjection, masks
-from elsewise.images.concepts.reliance import Trial, paste, triples
+from elsewise.images.concepts.reliance import Trial, paste, rises, triples
 from elsewise.images.models.classifier import Classifier
-from elsewise.images.models.occlusion import log_odds
+from elsewise.numeric import mean_interval
 
-_TRIALS = 4
-"""Images per concept on which pasting is tried, to rank it."""
+_TRIALS, _CONFIRMING_TRIALS = 4, 24
+"""Images on which pasting is tried: to rank a concept, and before a class loses all of its concepts."""
 _LEAST_EFFECT = 0.1
 """As a share of the largest, so that a few trials of pasting do not rule a concept out."""
 _NO_EFFECT = 0.1
@@ -22,34 +22,64 @@ _NO_EFFECT = 0.1
 _WORSE, _BY_CHANCE = 4, 0.01
 """A class is one of absence if its own evidence misranks so many times as many pairs of images as the lack
 of other evidence does, and this share more. Between cats and dogs the factor is below 2."""
+_RARE = 0.5
+"""As a share of the average class. A rare class may show no effect merely for lack of cases."""
 
 
-def effects_of(
-    classifier: Classifier,
-    sample: Sample,
-    projection: ConceptProjection,
-    present: Bools,
-    random: np.random.Generator,
-) -> Floats:
-    """The typical rise in its class's log-odds when a concept is pasted into an image of another class."""
-    input_of = cache(lambda row: classifier.pipeline.input(sample.sources[row]))
-    effects, order = np.zeros(present.shape[1]), random.permutation(len(present))
+class PastingTrials:
+    """Pastes concepts from the sample's images into those of other classes.
 
-    def trial(concept: int, donor: int, recipient: int, control: int) -> Trial:
-        regions = masks(projection, projection(sample.maps[np.array([donor])]), input_of(donor).shape[1:])
-        return Trial(input_of(donor), regions[0, concept].numpy(), input_of(recipient), input_of(control))
+    `present` is images x concepts.
+    """
 
-    with progress.step("Trying each concept", len(effects)) as advance:
-        for at, label in enumerate(sample.classes[projection.owners.numpy()]):
-            members, shown = sample.decisions[order] == label, present[order, at]
-            if len(rows := triples(order[shown & members][:_TRIALS], order[~shown & ~members])):
-                pasted = paste(classifier, [trial(at, *row) for row in rows])
-                after, *others = (
-                    log_odds(each, label) for each in (*pasted, sample.probabilities[rows[:, 1]])
-                )
-                effects[at] = max(0, min(np.median(after - each) for each in others))
-            advance(1)
-    return effects
+    def __init__(
+        self,
+        classifier: Classifier,
+        sample: Sample,
+        projection: ConceptProjection,
+        present: Bools,
+        random: np.random.Generator,
+    ) -> None:
+        self._classifier, self._sample, self._projection = classifier, sample, projection
+        self._present, self._order = present, random.permutation(len(present))
+        self._owners = projection.owners.numpy()
+        self._input = cache(lambda row: classifier.pipeline.input(sample.sources[row]))
+
+    def effects(self) -> Floats:
+        """For each concept, the typical rise in its class's log-odds."""
+        effects = np.zeros(len(self._owners))
+        with progress.step("Trying each concept", len(effects)) as advance:
+            for at in range(len(effects)):
+                found = self._rises(self._owners[at], np.array([at]), _TRIALS)
+                effects[at] = max(0, np.median(found)) if len(found) else 0
+                advance(1)
+        return effects
+
+    def class_without_effect(self, effects: Floats) -> int | None:
+        """The class that no piece of its images brings about. Of several, the commonest."""
+        shares = (self._sample.decisions[:, None] == self._sample.classes).mean(0)
+        best = np.array([effects[self._owners == owner].max(initial=0) for owner in range(len(shares))])
+        for at in np.argsort(-shares, kind="stable").tolist():
+            if shares[at] >= _RARE / len(shares) and best[at] < _NO_EFFECT * np.median(np.delete(best, at)):
+                found = self._rises(at, np.flatnonzero(self._owners == at), _CONFIRMING_TRIALS)
+                if len(found) < 2 or mean_interval(found)[0] <= 0:
+                    return int(at)
+        return None
+
+    def _rises(self, owner: int, concepts: Ints, count: int) -> Floats:
+        """Up to so many trials with these concepts of one class, pasted together."""
+        sample, order = self._sample, self._order
+        label = sample.classes[owner]
+        members, shown = sample.decisions[order] == label, self._present[np.ix_(order, concepts)].any(1)
+        if not len(rows := triples(order[shown & members][:count], order[~shown & ~members])):
+            return np.empty(0)
+        pasted = paste(self._classifier, [self._trial(concepts, *row) for row in rows])
+        return rises(label, sample.probabilities[rows[:, 1]], *pasted)
+
+    def _trial(self, concepts: Ints, donor: int, recipient: int, control: int) -> Trial:
+        maps = self._projection(self._sample.maps[np.array([donor])])
+        region = masks(self._projection, maps, self._input(donor).shape[1:])[0, concepts].any(0)
+        return Trial(self._input(donor), region.numpy(), self._input(recipient), self._input(control))
 
 
 def importance_of(sample: Sample, owners: Ints, strengths: Floats, effects: Floats) -> Floats:
@@ -63,19 +93,16 @@ def importance_of(sample: Sample, owners: Ints, strengths: Floats, effects: Floa
 
 
 def class_of_absence(sample: Sample, class_maps: ClassMaps) -> int | None:
-    """The class that is told far better by what its images lack than by anything in them."""
+    """The class that is told far better by what its images lack than by anything in them.
+
+    Beside several rarer classes, as in inspection, it need only be told better.
+    """
     peaks, leads = sample.through(lambda maps: class_maps(maps).amax((2, 3))).numpy(), {}
     for at, label in enumerate(sample.classes):
         if 0 < (members := sample.decisions == label).mean() < 1:
             own, lack = (
                 1 - roc_auc_score(members, s) for s in (peaks[:, at], -np.delete(peaks, at, 1).max(1))
             )
-            leads[at] = own - _WORSE * lack - _BY_CHANCE
+            is_usual = len(sample.classes) > 2 and members.mean() > 0.5
+            leads[at] = own - lack if is_usual else own - _WORSE * lack - _BY_CHANCE
     return max((at for at in leads if leads[at] > 0), key=leads.__getitem__, default=None)
-
-
-def class_without_effect(sample: Sample, owners: Ints, effects: Floats) -> int | None:
-    """The class that no piece of its images brings about. Of several, the commonest."""
-    best = np.array([effects[owners == owner].max(initial=0) for owner in range(len(sample.classes))])
-    empty = [at for at in range(len(best)) if best[at] < _NO_EFFECT * np.median(np.delete(best, at))]
-    return max(empty, key=lambda at: np.sum(sample.decisions == sample.classes[at]), default=None)

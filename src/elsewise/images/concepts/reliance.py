@@ -12,7 +12,7 @@ import torch
 
 from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.models.classifier import Classifier
-from elsewise.images.models.occlusion import hidden
+from elsewise.images.models.occlusion import hidden, log_odds
 
 _FEATHER = 1 / 64
 """The width of a pasted region's soft edge, as a share of the input's side."""
@@ -49,6 +49,14 @@ def paste(classifier: Classifier, trials: Sequence[Trial]) -> tuple[Floats, Floa
     with_thing = (pasted(trial.donor, trial.mask, trial.recipient) for trial in trials)
     without = (pasted(trial.control, _fitted(trial.mask, trial.control), trial.recipient) for trial in trials)
     return classifier.run(with_thing)[1], classifier.run(without)[1]
+
+
+def rises(label: int, before: Floats, after: Floats, control: Floats) -> Floats:
+    """In a class's log-odds by pasting: over the control or over the untouched image, whichever is less.
+
+    A patch can raise a class just by covering another's evidence, and a control can lower it by adding some.
+    """
+    return min((log_odds(after, label) - log_odds(each, label) for each in (control, before)), key=np.mean)
 
 
 def hide(

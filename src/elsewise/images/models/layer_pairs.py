@@ -1,7 +1,8 @@
 """The maps of two layers as one tensor, so that they are stored and passed on like those of one layer.
 
 The last layer of a CNN knows most about the class, but it often has only a few cells, each of which sees
-the whole picture. The layer before it tells where a thing is and what it looks like.
+the whole picture. The layer before it tells where a thing is and what it looks like. In a transformer,
+the class token and the patches of an earlier block play these parts.
 """
 
 from collections.abc import Container, Sequence
@@ -23,8 +24,11 @@ def names_in(layer: str, known: Container[str]) -> list[str]:
 
 
 def usual_pair(candidates: Sequence[Layer]) -> str:
-    """The name of the last layer, after that of a finer one if it needs one and there is one."""
+    """The name of the last layer, or of its class token, after that of a finer one if it needs one."""
     last, *earlier = candidates
+    if last.extra_tokens:
+        patches = next((layer for layer in earlier if layer.grid == last.grid), last)
+        return JOIN.join([patches.name, last.class_token().name])
     finer = [layer for layer in earlier if min(layer.grid) > 1.5 * min(last.grid)]
     return JOIN.join([finer[0].name, last.name]) if finer and min(last.grid) < _ENOUGH_CELLS else last.name
 

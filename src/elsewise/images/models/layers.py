@@ -1,8 +1,8 @@
 """Which outputs of a forward pass lie on a grid over the image, and which of them to read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import prod, sqrt
+from dataclasses import dataclass, replace
+from math import ceil, prod, sqrt
 from typing import Literal, TypeAlias
 
 import torch
@@ -13,8 +13,13 @@ Kind: TypeAlias = Literal["convolution", "linear", "norm", "pool", "other"]
 Layout: TypeAlias = Literal["channels first", "channels last", "either", "tokens", "tokens before images"]
 Grid: TypeAlias = tuple[int, int]
 
+CLASS_TOKEN = "[0]"
+"""After the name of a layer of tokens, this names its class token."""
+
 _MOST_EXTRA_TOKENS = 9
 """A class token and up to eight registers."""
+_MOST_TOKEN_CELLS = 8
+"""The patches that are paired with a class token are averaged down to twice this many a side."""
 _LOCAL = 1.15
 """Cells that lie over a change in the image respond at least this many times as much as the average cell."""
 
@@ -40,11 +45,28 @@ class Layer:
     extra_tokens: int = 0
     """Class and register tokens, which come before those of the patches and have no place in the image."""
 
+    @property
+    def is_class_token(self) -> bool:
+        return self.name.endswith(CLASS_TOKEN)
+
+    @property
+    def output(self) -> str:
+        """The name of the output that it is read from."""
+        return self.name.removesuffix(CLASS_TOKEN)
+
+    def class_token(self) -> "Layer":
+        """Laid over the image at half the patches' resolution, it pairs with them as a coarser layer does."""
+        height, width = (min(ceil(side / 2), _MOST_TOKEN_CELLS) for side in self.grid)
+        return replace(self, name=self.name + CLASS_TOKEN, grid=(height, width))
+
     def maps(self, output: torch.Tensor, input_size: Sequence[int]) -> torch.Tensor:
         """Images x channels x height x width."""
         if output.ndim == 4:
             return output.permute(0, 3, 1, 2) if self.layout == "channels last" else output
-        patches = (output if self.layout == "tokens" else output.transpose(0, 1))[:, self.extra_tokens :]
+        tokens = output if self.layout == "tokens" else output.transpose(0, 1)
+        if self.is_class_token:
+            return tokens[:, 0, :, None, None].expand(-1, -1, *self.grid)
+        patches = tokens[:, self.extra_tokens :]
         count = patches.shape[1]
         ideal = sqrt(count * input_size[0] / input_size[1])
         height = min(
@@ -127,6 +149,8 @@ def named_layer(layers: Sequence[Layer], wanted: str) -> Layer:
     for layer in layers:
         if layer.name == wanted:
             return layer
+        if layer.extra_tokens and layer.name + CLASS_TOKEN == wanted:
+            return layer.class_token()
     names = [layer.name for layer in reversed(layers)]
     raise ElsewiseError(
         f"No layer {wanted!r} gives maps in this model. {suggest(wanted, names)}", parameter="layer"
@@ -159,9 +183,10 @@ def _last_of(layers: Sequence[Layer]) -> list[Layer]:
     """A CNN's last layer comes after its activation and residual sum.
 
     Tokens are read where they are normalised, since a few of them are otherwise many times as large as the
-    rest. A transformer has one resolution throughout, so an earlier block stands in for a finer layer.
+    rest. A transformer has one resolution throughout, so an earlier block stands in for a finer layer: in the
+    last ones, a patch of background describes the whole picture as much as itself.
     """
     norms = [layer for layer in layers if layer.kind == "norm" and layer.layout.startswith("tokens")]
     if not norms or not layers[-1].layout.startswith("tokens"):
         return [layers[-1]]
-    return list(dict.fromkeys([norms[-1], norms[2 * len(norms) // 3]]))
+    return list(dict.fromkeys([norms[-1], norms[5 * len(norms) // 6]]))

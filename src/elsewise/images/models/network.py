@@ -53,9 +53,9 @@ class Network(ABC):
     def run_layers(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
         """`run` for any of the candidates, or for none."""
         parts = {name: self.parts(name) for name in names}
-        outputs, said = self.outputs(batch, [part.name for own in parts.values() for part in own])
+        outputs, said = self.outputs(batch, self._outputs_for(names))
         return {
-            name: packed(*(part.maps(outputs[part.name], batch.shape[2:]) for part in own))
+            name: packed(*(part.maps(outputs[part.output], batch.shape[2:]) for part in own))
             for name, own in parts.items()
         }, said
 
@@ -77,6 +77,9 @@ class Network(ABC):
         """Whether these scores of the example came straight from a linear layer, so are no probabilities."""
         return any(torch.equal(scores.flatten().double(), own.flatten().double()) for own in self._linear)
 
+    def _outputs_for(self, layers: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(part.output for layer in layers for part in self.parts(layer)))
+
     def _settle(
         self,
         traced: Sequence[Traced],
@@ -92,7 +95,8 @@ class Network(ABC):
         names = names_in(wanted or candidates[0].name, [layer.name for layer in layers])
         chosen = [named_layer(layers, name) for name in names]
         self.layer, self.candidates, self._linear = JOIN.join(names), tuple(candidates), linear
-        self._layers = self._with_layouts([*chosen, *candidates], example)
+        tokens = [layer.class_token() for layer in candidates if layer.extra_tokens]
+        self._layers = self._with_layouts([*chosen, *candidates, *tokens], example)
         widest = max(prod(output.shape) for output in traced)
         self.batch_values = values_per_batch(widest / example.numel(), weight_bytes, self.device)
 

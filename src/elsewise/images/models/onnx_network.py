@@ -59,7 +59,7 @@ class OnnxNetwork(Network):
 
     def outputs(self, batch: torch.Tensor, names: Sequence[str]) -> tuple[dict[str, torch.Tensor], Any]:
         # One session serves the layer and no layer alike.
-        read = tuple(names) or (self.layer,)
+        read = tuple(names or self._outputs_for([self.layer]))
         if read not in self._sessions:
             self._sessions[read] = _open(self._model, read, self.device)
         wanted, results = [*names, *self._returned], []

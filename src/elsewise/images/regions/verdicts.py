@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from elsewise.arrays import Floats, Ints
-from elsewise.images.concepts.reliance import Trial, hide, paste
+from elsewise.images.concepts.reliance import Trial, hide, paste, rises
 from elsewise.images.models.occlusion import log_odds
 from elsewise.images.state import FittedState
 from elsewise.numeric import mean_interval
@@ -46,15 +46,12 @@ def tested(
 
 
 def pasting_of(state: FittedState, label: int, before: Floats, after: Floats, control: Floats) -> Pasting:
-    """The lesser of the rises over the control and over the untouched image.
-
-    A patch can raise a class just by covering another's evidence, and a control can lower it by adding some.
-    """
-    rises = min((log_odds(after, label) - log_odds(each, label) for each in (control, before)), key=np.mean)
+    """From the recipients' probabilities untouched, with the thing, and with the control."""
+    found = rises(label, before, after, control)
     turned, by_control = (
         Share.of(state.classifier.outcome.decide(each) == label) for each in (after, control)
     )
-    return Pasting(turned, by_control, float(rises.mean()), mean_interval(rises))
+    return Pasting(turned, by_control, float(found.mean()), mean_interval(found))
 
 
 def _judged(state: FittedState, evidence: ConceptEvidence, *probabilities: Floats) -> ConceptEvidence:

@@ -25,7 +25,7 @@ _SPARE_CONCEPTS, _CONCEPTS_PER_CLASS = 4, 2
 """A list of rules with more lines than this is no longer read."""
 _LEVELS = ENOUGH * np.linspace(0.6, 1.2, 13)
 """The strengths that are tried as the threshold of presence. Below them, a concept is in all of its class."""
-_LOWEST_CUT, _LOWEST_CUT_ON_PLAIN = 0.5, 0.25
+_LOWEST_CUT, _LOWEST_CUT_ON_PLAIN = 0.5, 0.2
 """Shares of its peak at which a wide region is outlined. In a scene, a lower cut takes in the neighbours."""
 _LEAD_SHARE = 0.4
 """Where no class means "nothing there", the network goes by its best evidence even if that is faint."""

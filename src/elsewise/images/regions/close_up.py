@@ -56,8 +56,7 @@ class CloseUp:
             at = self._extractor.measures.ids.index(concept)
             coarse = self._coarse[at]
             wanted = self._sharp and self._extractor.measures.may_sharpen(concept) and coarse.any()
-            sharp = self._sharpener.region(at) if wanted else None
-            self._masks[concept] = coarse if sharp is None else sharp
+            self._masks[concept] = self._sharpener.region(at, coarse) if wanted else coarse
         return self._masks[concept]
 
     def region(self, concept: str, size: tuple[int, int] | None = None) -> Bools:

@@ -36,28 +36,33 @@ class Sharpener:
     ) -> None:
         self._classifier, self._projection, self._input, self._maps = classifier, projection, tensor, maps
         self._size = tensor.shape[1], tensor.shape[2]
-        self._cells = (maps > projection.levels(maps)).numpy()
+        self._levels = projection.levels(maps)
+        self._cells = (maps > self._levels).numpy()
 
-    def region(self, concept: int) -> Bools | None:
-        """Over the input. None if no narrower region takes the concept away: its cause is large."""
-        spots = np.array(list(self._spots(concept)))
-        shares = self._shares_taken(concept, spots)
-        if shares.max() >= _ENOUGH:
-            return _best_spots(spots, shares)
+    def region(self, concept: int, coarse: Bools) -> Bools:
+        """Over the input. It stays `coarse` if no narrower region takes the concept away."""
+        spots = np.array(list(self._spots(concept, coarse)))
+        losses = self._losses(spots)[:, concept]
+        if (shares := self._shares(concept, losses)).max() >= _ENOUGH:
+            best = _best_spots(spots, shares)
+            # What goes on responding has a cause of its own, such as the other half of a long crack.
+            left = self._maps[concept] - torch.from_numpy(losses[best].sum(0))
+            return np.asarray(
+                spots[best].any(0) | (enlarged(left, self._size) > self._levels[concept]).numpy()
+            )
         down, across = (losses[:, concept, self._cells[concept]] for losses in self._band_losses)
         causes = down @ (across / (np.sqrt(down.max(0) * across.max(0)) + 1e-12)).T
         heat = cv2.GaussianBlur(cv2.resize(causes, self._size[::-1]), (0, 0), _SMOOTHING * min(self._size))
-        nested = np.array([heat > level * heat.max() for level in _LEVELS])
-        enough = self._shares_taken(concept, nested) >= _ENOUGH_OF_BANDS
-        return np.asarray(nested[enough.argmax()]) if enough.any() else None
+        nested = np.array([coarse & (heat > level * heat.max()) for level in _LEVELS])
+        enough = self._shares(concept, self._losses(nested)[:, concept]) >= _ENOUGH_OF_BANDS
+        return np.asarray(nested[enough.argmax()]) if enough.any() else coarse
 
-    def _shares_taken(self, concept: int, masks: Bools) -> Floats:
+    def _shares(self, concept: int, losses: Floats) -> Floats:
+        """How much of a concept's response each mask takes."""
         cells = self._cells[concept]
-        return np.asarray(
-            self._losses(masks)[:, concept, cells].sum(1) / self._maps[concept].numpy()[cells].sum()
-        )
+        return np.asarray(losses[:, cells].sum(1) / self._maps[concept].numpy()[cells].sum())
 
-    def _spots(self, concept: int) -> Iterator[Bools]:
+    def _spots(self, concept: int, coarse: Bools) -> Iterator[Bools]:
         """Small patches, cut along the picture's own edges, that differ most from what is around them."""
         side, nearness = min(self._size), enlarged(self._maps[concept], self._size).sqrt().numpy()
         heat = cv2.GaussianBlur(self._contrast, (0, 0), _SMOOTHING * side)
@@ -69,7 +74,8 @@ class Sharpener:
             pieces = cv2.connectedComponents((near & (heat >= heat[y, x] / 2)).astype(np.uint8))[1]
             spot = cv2.dilate((pieces == pieces[y, x]).astype(np.uint8), margin) > 0
             nearness[spot | near] = 0
-            yield spot
+            # One that spills out of its reach has no edge of its own, and would be drawn as a square.
+            yield spot & coarse if (spot & ~near).any() else spot
 
     @cached_property
     def _contrast(self) -> Floats:
@@ -96,10 +102,10 @@ class Sharpener:
         return (self._maps - self._projection(layer_maps)).relu().numpy()
 
 
-def _best_spots(spots: Bools, shares: Floats) -> Bools:
+def _best_spots(spots: Bools, shares: Floats) -> list[int]:
     """The spots that take most. One that overlaps a better or smaller one only borrows its effect."""
-    region = np.zeros_like(spots[0])
-    for at in np.argsort(-shares + 5 * spots.mean((1, 2))):
-        if shares[at] >= 0.8 * shares.max() and not (region & spots[at]).any():
-            region |= spots[at]
-    return np.asarray(region)
+    best: list[int] = []
+    for at in np.argsort(-shares + 5 * spots.mean((1, 2))).tolist():
+        if shares[at] >= 0.8 * shares.max() and not (spots[best] & spots[at]).any():
+            best.append(at)
+    return best

@@ -4,9 +4,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 
+import elsewise as ew
 from elsewise.images.data import collection, glances, preprocessing
 
 from .. import planted
@@ -23,9 +25,20 @@ def photographs(tmp_path, monkeypatch):
     return paths
 
 
-def test_rules_and_their_report_decode_each_file_once(explain, photographs, monkeypatch):
-    decoded, decode = Counter(), preprocessing.decode
-    monkeypatch.setattr(preprocessing, "decode", lambda path: decoded.update([path]) or decode(path))
+@pytest.fixture
+def decoded(monkeypatch):
+    """How often each file has been decoded."""
+    counts, decode = Counter(), preprocessing.decode
+    monkeypatch.setattr(preprocessing, "decode", lambda path: counts.update([path]) or decode(path))
+    return counts
+
+
+def test_fine_tuning_decodes_each_file_once(photographs, decoded):
+    ew.finetune(photographs, timm.create_model("test_resnet"), size=64, layers=1, epochs=1)
+    assert decoded == Counter(photographs)
+
+
+def test_rules_and_their_report_decode_each_file_once(explain, photographs, decoded):
     vision = explain(images=photographs)
     assert "<img" in vision.rules().to_html()
     # The first is also the example that the model is tried on.

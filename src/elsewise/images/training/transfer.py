@@ -13,7 +13,8 @@ from torch import nn
 from elsewise.arrays import Ints
 from elsewise.errors import Argument, ElsewiseError, listed
 from elsewise.images.data.collection import Collection, survey
-from elsewise.images.data.inventory import PerImage, list_images, own_loader
+from elsewise.images.data.glances import Glances
+from elsewise.images.data.inventory import Inventory, PerImage, list_images, own_loader
 from elsewise.images.data.preprocessing import Loader, Pipeline, Preprocess
 from elsewise.images.data.splits import for_training
 from elsewise.images.models.channels import telling_channels
@@ -53,8 +54,11 @@ def finetune(
         if value is not None and value < 1:
             raise ElsewiseError(Argument.given(name, value), " is too few. Give 1 or more.")
     place = choose_device(device)
-    task = _Task.of(images, labels, groups, loader, seed)
-    network = _build(backbone, size, task.classes).to(place)
+    loader = loader or own_loader(images)
+    inventory, (model, name) = list_images(images, labels, groups, loader), _pretrained(backbone)
+    preprocess = Preprocess(size, *channel_statistics(model))
+    task = _Task.of(inventory, preprocess, loader, seed)
+    network = _build(model, Record(backbone=name, preprocess=preprocess, classes=task.classes)).to(place)
     options = depths(network)
     if (layers or 1) > len(options) or (maps or 1) > len(network.maps):
         raise ElsewiseError(
@@ -85,7 +89,8 @@ def prune(
 
     Give the images and the seed that it was tuned with, so that the same images stay held out.
     """
-    task, network = _Task.of(images, None, None, loader, seed), deepcopy(network)
+    loader, network = loader or own_loader(images), deepcopy(network)
+    task = _Task.of(list_images(images, loader=loader), network.preprocess, loader, seed)
     if task.classes != network.classes or not 1 <= maps <= len(network.maps):
         raise ElsewiseError(f"Give images of {listed(network.classes)}, and 1 to {len(network.maps)} maps.")
     score = _prune(network, task.trainer(network, depths(network)[0].start), maps, epochs)
@@ -104,11 +109,10 @@ class _Task:
     seed: int
 
     @classmethod
-    def of(cls, images: Any, labels: PerImage, groups: PerImage, loader: Loader | None, seed: int) -> "_Task":
-        # With any transform, tensors of whole numbers are pictures.
-        pipeline = Pipeline(Preprocess(1), loader or own_loader(images))
-        collection = survey(list_images(images, labels, groups, pipeline.loader), pipeline)
-        if not isinstance(pipeline.load(collection.sources[0]).value, Image.Image):
+    def of(cls, inventory: Inventory, preprocess: Preprocess, loader: Loader | None, seed: int) -> "_Task":
+        pipeline = Pipeline(preprocess, loader, kept=Glances())
+        collection = survey(inventory, pipeline)
+        if not isinstance(pipeline.glance(collection.sources[0]).value, Image.Image):
             raise ElsewiseError(
                 "The images are preprocessed tensors, but the network needs its own preprocessing. "
                 "Pass paths or Pillow images."
@@ -123,8 +127,7 @@ class _Task:
         )
 
     def trainer(self, network: TunedNetwork, start: int) -> Trainer:
-        pipeline = replace(self.pipeline, transform=network.preprocess)
-        inputs = run_frozen(network, start, pipeline, self.collection, self.used)
+        inputs = run_frozen(network, start, self.pipeline, self.collection, self.used)
         targets = np.array([self.classes.index(self.collection.labels[row]) for row in self.used])
         return Trainer(network, inputs, start, targets, self.validation, self.seed)
 
@@ -153,16 +156,19 @@ def _classes(collection: Collection) -> list[Any]:
     return sorted(map(as_python, counts))
 
 
-def _build(backbone: Any, size: int, classes: list[Any]) -> TunedNetwork:
+def _pretrained(backbone: Any) -> tuple[nn.Module, str]:
+    """A model that may be changed, and its name."""
     # Building layers draws random weights, which must not move the user's generator.
     with torch.random.fork_rng(devices=[]):
         model = from_timm(backbone) if isinstance(backbone, str) else deepcopy(backbone)
-        config = getattr(model, "pretrained_cfg", None)
-        if not config:
-            raise ElsewiseError(f"backbone is a {type(backbone).__name__}. Pass a timm model, or its name.")
-        name = backbone if isinstance(backbone, str) else config["architecture"]
-        preprocess = Preprocess(size, *channel_statistics(model))
-        return TunedNetwork(model.cpu(), Record(backbone=name, preprocess=preprocess, classes=classes))
+    if not (config := getattr(model, "pretrained_cfg", None)):
+        raise ElsewiseError(f"backbone is a {type(backbone).__name__}. Pass a timm model, or its name.")
+    return model.cpu(), backbone if isinstance(backbone, str) else config["architecture"]
+
+
+def _build(model: nn.Module, record: Record) -> TunedNetwork:
+    with torch.random.fork_rng(devices=[]):
+        return TunedNetwork(model, record)
 
 
 def _deepen(trainer: Trainer, tried: dict[int, Depth], epochs: int) -> tuple[int, Validation]:

@@ -37,11 +37,13 @@ def overlaps(vision, path, truth):
 
 
 def main():
-    args = arguments(__doc__, ["tiles"]).parse_args()
+    parser = arguments(__doc__, ["tiles"])
+    parser.add_argument("--backbone", default="resnet18.a1_in1k")
+    args = parser.parse_args()
     folder, masks = folder_of("tiles", args), args.data / "tiles_masks"
     for seed in args.seeds:
-        if not (saved := args.cache / f"tiles-{seed}").exists():
-            cnn = ew.finetune(folder, size=SIDE, seed=seed)
+        if not (saved := args.cache / f"tiles-{args.backbone}-{seed}").exists():
+            cnn = ew.finetune(folder, args.backbone, size=SIDE, seed=seed)
             ew.ImageExplainer(cnn, folder, seed=seed).save(saved)
         vision = ew.load(saved)
         print(f"\nsplit {seed}: {vision.model}\n{vision}\n{vision.rules(evidence=False)}", flush=True)

@@ -33,16 +33,16 @@ def tagged(path, random):
 
 
 def fine_tuned(folder, tag, args):
-    """An explainer of a fine-tuned ResNet-18, and images that neither has seen."""
+    """An explainer of a fine-tuned network, and images that neither has seen."""
     paths = np.random.default_rng(0).permutation(sorted(folder.glob("*/*.jpg"))).tolist()
     random, labels = np.random.default_rng(1), [path.parent.name for path in paths[:TRAINING]]
     images = [
         tagged(path, random)[0] if own == tag and random.random() < 0.3 else path
         for path, own in zip(paths, labels, strict=False)
     ]
-    if not (saved := args.cache / (f"{folder.name}+{tag}" if tag else folder.name) / "cnn").exists():
+    if not (saved := args.cache / (f"{folder.name}+{tag}" if tag else folder.name) / args.backbone).exists():
         size = Image.open(paths[0]).width
-        ew.finetune(images, size=size, layers=2, epochs=4, labels=labels).save(saved)
+        ew.finetune(images, args.backbone, size=size, layers=2, epochs=4, labels=labels).save(saved)
     vision = ew.ImageExplainer(ew.load(saved), images[:EXPLAINED], labels=labels[:EXPLAINED])
     return vision, paths[-100:TRAINING:-1]
 
@@ -105,6 +105,7 @@ def in_grad_cam_order(vision, picture):
 def main():
     parser = arguments(__doc__, ["cats_dogs", "celeba", "chest_xray:normal", "chest_xray+pneumonia"], runs=1)
     parser.add_argument("--images", type=int, default=40)
+    parser.add_argument("--backbone", default="resnet18.a1_in1k")
     parser.add_argument("--probe", choices=BACKBONES, help="a linear head on this, and no fine-tuning")
     parser.add_argument("--swap", action="store_true")
     parser.add_argument("--peer", action="store_true")

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import elsewise as ew
+from elsewise.images.concepts.importance import PastingTrials
 from elsewise.images.concepts.projection import masks
 from elsewise.images.models.layer_pairs import packed, unpacked
 
@@ -40,6 +41,24 @@ class Deeper(planted.RedDetector):
 
     def forward(self, batch):
         return self.head(self.last(self.spread(self.colours(batch))).mean((2, 3)))
+
+
+class Tokens(nn.Module):
+    """Patches that hold colours, after a class token that holds their mean. The head reads only that."""
+
+    def __init__(self):
+        super().__init__()
+        detector = reading(planted.RedDetector(), red=1500, blue=-1500)
+        self.colours, self.head, self.norm = detector.colours, detector.head, TokenNorm()
+        self.head.bias.data[:] = 0
+
+    def forward(self, batch):
+        patches = self.colours(batch).flatten(2).mT
+        return self.head(self.norm(torch.cat([patches.mean(1, keepdim=True), patches], dim=1))[:, 0])
+
+
+class TokenNorm(nn.Identity):
+    pass
 
 
 def test_two_causes_of_one_class_are_two_concepts_and_two_lines(explain):
@@ -86,6 +105,25 @@ def test_a_named_pair_of_layers_is_read_and_saved(explain, paths, tmp_path):
     assert vision.layer == loaded.layer == "spread+last"
     assert loaded.measure(paths[:4]).equals(vision.measure(paths[:4]))
     assert loaded.rules(evidence=False).fidelity == 1
+
+
+def test_a_class_token_that_knows_every_answer_leaves_the_regions_on_their_cause(explain, tmp_path):
+    vision = explain(Tokens(), with_one_of([planted.RED, planted.BLUE], 80)[0], layer="norm+norm[0]")
+    picture = planted.scene(0, [(planted.RED, 8, 40, 8)])
+    [region] = [each for each in vision.regions(picture, sharp=False).values() if each.any()]
+    assert region[44, 12]
+    assert region.mean() < 0.05
+    vision.save(tmp_path)
+    assert ew.load(tmp_path, model=Tokens()).measure([picture]).equals(vision.measure([picture]))
+
+
+def test_a_class_keeps_its_concepts_though_the_first_few_trials_show_nothing(explain, monkeypatch):
+    effects = PastingTrials.effects
+    monkeypatch.setattr(PastingTrials, "effects", lambda self: effects(self) * self._owners)
+    model = reading(planted.RedDetector(), red=250, blue=-250)
+    model.head.bias.data[:] = 0
+    vision = explain(model, with_one_of([planted.RED, planted.BLUE], 80)[0], classes=["blue", "red"])
+    assert {concept.name for concept in vision.concepts} == {"blue pattern", "red pattern"}
 
 
 def test_a_packed_pair_unpacks_to_its_layers():

@@ -7,6 +7,7 @@ import torchvision
 import transformers
 from torch import nn
 
+from elsewise.images.models.layer_pairs import unpacked, usual_pair
 from elsewise.images.models.onnx_network import OnnxNetwork
 from elsewise.images.models.torch_network import TorchNetwork
 
@@ -131,6 +132,24 @@ def test_a_transformer_in_onnx_gives_the_same_maps(name, tmp_path):
     torch.onnx.export(model, (batch,), tmp_path / "model.onnx", verbose=False)
     theirs, ours = OnnxNetwork(tmp_path / "model.onnx", batch, None), TorchNetwork(model, batch, None)
     torch.testing.assert_close(theirs.run(batch)[0], ours.run(batch)[0], atol=1e-3, rtol=1e-3)
+    # Read as a pair of layers, it must also answer when no maps are asked for.
+    pair = theirs.at(usual_pair(theirs.candidates))
+    torch.testing.assert_close(pair.run_layers(batch, [])[1], ours.run(batch)[1], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["vit", "registers", "distilled", "torchvision vit", "hf vit", "hf registers"]
+)
+def test_a_class_token_is_read_beside_patches_that_lie_over_the_image(name):
+    build, width, layer, (channels, *grid) = MODELS[name]
+    torch.manual_seed(0)
+    network = TorchNetwork(build(), example := torch.rand(1, 3, 64, width), None)
+    pair = network.at(usual_pair(network.candidates))
+    patches, token = unpacked(pair.run(example)[0], channels)
+    assert pair.layer.endswith(f"+{layer}[0]")
+    assert list(patches.shape[1:3]) == grid
+    assert token.eq(network.outputs(example, [layer])[0][layer][0, 0]).all()
+    assert cell_that_answers(network.at(pair.layer.partition("+")[0]), width) == (2, 5)
 
 
 def test_the_candidates_are_the_last_layers_at_each_resolution():

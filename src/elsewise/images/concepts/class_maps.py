@@ -111,7 +111,8 @@ class ClassMapLearner:
         return torch.cat([own, torch.full((1, classes), _UNUSUAL)])
 
     def _maps(self, rows: Ints, weights: list[torch.Tensor], bias: torch.Tensor) -> torch.Tensor:
-        steps = [layer.values[rows] @ each for layer, each in zip(self.layers, weights, strict=True)]
+        values = (layer.values.index_select(0, torch.from_numpy(rows)) for layer in self.layers)
+        steps = [own @ each for own, each in zip(values, weights, strict=True)]
         context = steps[1] if len(steps) > 1 else torch.zeros(len(rows), 1, 1, bias.shape[-1])
         # The norm of a map that is all zero has no gradient.
         return evidence_in(steps[0] + bias, context) + 1e-6

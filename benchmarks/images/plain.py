@@ -12,28 +12,32 @@ from torchvision import transforms
 BATCH = 32
 TUNED_FROM = 26
 """Where VGG16's last two convolutions begin."""
-TRANSFORM = transforms.Compose(
-    [
-        transforms.Resize((128, 128)),
-        transforms.ToTensor(),
-        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    ]
-)
+
+
+def transform_to(side):
+    statistics = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    return transforms.Compose(
+        [transforms.Resize((side, side)), transforms.ToTensor(), transforms.Normalize(*statistics)]
+    )
+
+
+TRANSFORM = transform_to(128)
 
 
 class Files(Dataset):
-    def __init__(self, paths, targets):
-        self.paths, self.targets = paths, targets
+    def __init__(self, paths, targets, transform):
+        self.paths, self.targets, self.transform = paths, targets, transform
 
     def __len__(self):
         return len(self.paths)
 
     def __getitem__(self, row):
-        return TRANSFORM(Image.open(self.paths[row]).convert("RGB")), self.targets[row]
+        return self.transform(Image.open(self.paths[row]).convert("RGB")), self.targets[row]
 
 
-def loader(paths, targets, shuffle=False):
-    return DataLoader(Files(paths, targets), BATCH, shuffle, num_workers=torch.get_num_threads() - 1)
+def loader(paths, targets, shuffle=False, transform=None):
+    files = Files(paths, targets, transform or TRANSFORM)
+    return DataLoader(files, BATCH, shuffle, num_workers=torch.get_num_threads() - 1)
 
 
 def dense_head(classes):

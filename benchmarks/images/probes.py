@@ -7,11 +7,13 @@ import pandas as pd
 import plain
 import timm
 import torch
+import transformers
 from common import Remembered, labelled, vgg16
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
-BACKBONES = "resnet18", "vgg16", "deit"
+BACKBONES = {"resnet18": 128, "vgg16": 128, "deit": 224, "dinov2": 126}
+"""Each with the side of its input."""
 HEAD_IMAGES = 600
 
 
@@ -25,6 +27,15 @@ class Stage(nn.Conv2d):
 
     def forward(self, batch):
         return self.held[0](batch)
+
+
+class Dino(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+
+    def forward(self, batch):
+        return self.net(batch).pooler_output
 
 
 def resnet_stages(cache):
@@ -41,8 +52,9 @@ def resnet_stages(cache):
 def trunk(backbone, cache):
     """From a picture to one row of features. A CNN shows the layers that elsewise would read in it whole."""
     if backbone == "deit":
-        name = "deit_tiny_patch16_224.fb_in1k"
-        return timm.create_model(name, pretrained=True, num_classes=0, img_size=128).eval()
+        return timm.create_model("deit_tiny_patch16_224.fb_in1k", pretrained=True, num_classes=0).eval()
+    if backbone == "dinov2":
+        return Dino().eval()
     if backbone == "vgg16":
         stages = {"features": Stage(cache / "vgg16-maps", *vgg16(cache).features[:-1])}
     else:
@@ -50,10 +62,11 @@ def trunk(backbone, cache):
     return nn.Sequential(OrderedDict(**stages, pool=nn.AdaptiveAvgPool2d(1), flat=nn.Flatten())).eval()
 
 
-def with_head(features, paths, targets, freedom=0.02):
+def with_head(features, paths, targets, transform=None, freedom=0.02):
     """The trunk, and after it a logistic regression on these images."""
     with torch.inference_mode():
-        rows = torch.cat([features(batch) for batch, _ in plain.loader(paths, targets)]).numpy()
+        batches = plain.loader(paths, targets, transform=transform)
+        rows = torch.cat([features(batch) for batch, _ in batches]).numpy()
     fitted = LogisticRegression(C=freedom / rows.var(0).mean(), max_iter=500).fit(rows, targets)
     weights, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
     if len(bias) == 1:
@@ -80,6 +93,7 @@ def linear_probe(backbone, folder, count, cache):
     """The model, `count` images to explain, and the explainer's options."""
     paths, targets, classes = labelled(folder)
     own, others = drawn(len(paths), count)
-    model = with_head(trunk(backbone, cache), paths[own], targets[own])
-    options = {"preprocess": plain.TRANSFORM, "classes": classes, "groups": patients(folder)}
+    transform = plain.transform_to(BACKBONES[backbone])
+    model = with_head(trunk(backbone, cache), paths[own], targets[own], transform)
+    options = {"preprocess": transform, "classes": classes, "groups": patients(folder)}
     return model, list(paths[others]), options

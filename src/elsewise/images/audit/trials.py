@@ -8,6 +8,7 @@ import numpy as np
 from elsewise.arrays import Floats, Ints
 from elsewise.audit import ALPHA
 from elsewise.images.audit.cases import Cases
+from elsewise.images.concepts.reliance import rises
 from elsewise.images.models.occlusion import log_odds
 from elsewise.numeric import mean_interval
 from elsewise.results.shares import Share
@@ -52,10 +53,8 @@ def turning(
         turned, by_control = (
             Share.of(cases.state.classifier.outcome.decide(p) == label) for p in (after, control)
         )
-        # A control may itself lower the class, so the untouched image must be passed too.
-        bases = control, cases.state.measured.probabilities[rows]
-        rises = min((log_odds(after, label) - log_odds(base, label) for base in bases), key=np.mean)
-        low, high = mean_interval(rises, 1 - 2 * ALPHA / _CHANGES_TRIED)
+        found = rises(label, cases.state.measured.probabilities[rows], after, control)
+        low, high = mean_interval(found, 1 - 2 * ALPHA / _CHANGES_TRIED)
         net, (least, most) = turned.value - by_control.value, np.subtract(turned.interval, by_control.value)
         is_clear = low > 0 and least >= LEAST_TURNED and count >= _STATED_WELL
         is_out = most < 2 * LEAST_TURNED or high < 0 or (net <= 0 and _is_slight(cases, label, high))

@@ -42,6 +42,7 @@ def against_attribute(vision, concept, paths, folder):
 
 def main():
     parser = arguments(__doc__, ["celeba", "cats_dogs", "chest_xray"], runs=1)
+    parser.add_argument("--backbone", default="resnet18.a1_in1k")
     parser.add_argument("--saved", nargs="+", type=Path, default=[], help="folders of saved explainers")
     args = parser.parse_args()
     for name in args.sets:

@@ -62,7 +62,7 @@ def trunk(backbone, cache):
     return nn.Sequential(OrderedDict(**stages, pool=nn.AdaptiveAvgPool2d(1), flat=nn.Flatten())).eval()
 
 
-def with_head(features, paths, targets, transform=None, freedom=0.02):
+def with_head(features, paths, targets, freedom=0.02, transform=None):
     """The trunk, and after it a logistic regression on these images."""
     with torch.inference_mode():
         batches = plain.loader(paths, targets, transform=transform)
@@ -94,6 +94,6 @@ def linear_probe(backbone, folder, count, cache):
     paths, targets, classes = labelled(folder)
     own, others = drawn(len(paths), count)
     transform = plain.transform_to(BACKBONES[backbone])
-    model = with_head(trunk(backbone, cache), paths[own], targets[own], transform)
+    model = with_head(trunk(backbone, cache), paths[own], targets[own], transform=transform)
     options = {"preprocess": transform, "classes": classes, "groups": patients(folder)}
     return model, list(paths[others]), options

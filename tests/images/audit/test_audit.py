@@ -5,11 +5,13 @@ import json
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 import elsewise as ew
+from elsewise.images.audit import cues
 from elsewise.images.audit.recurrence import split
 from elsewise.images.audit.run import with_shortcuts
+from elsewise.images.data.pixels import Pixels
 
 from .. import planted
 
@@ -204,6 +206,16 @@ def test_a_copy_with_another_label_is_found_and_a_tiny_defect_is_no_copy(sound, 
 def test_bad_input_is_named(sound, options, message):
     with pytest.raises(ew.ElsewiseError, match=message):
         sound[0].audit(**options)
+
+
+def test_compression_is_told_from_a_picture_with_little_detail(tmp_path):
+    def seamlessness(blur, quality):
+        noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (96, 96), np.uint8))
+        noise.filter(ImageFilter.GaussianBlur(blur)).save(file := tmp_path / "a.jpg", quality=quality)
+        return cues.measure(np.zeros((8, 8, 3), np.float32), file, Pixels(Image.open(file)))[-1, 0]
+
+    assert seamlessness(1.5, 90) == pytest.approx(seamlessness(0, 90), abs=0.15)
+    assert seamlessness(1.5, 10) < seamlessness(1.5, 90) - 0.5
 
 
 def test_a_gap_is_told_from_a_tail():

@@ -108,7 +108,7 @@ class CueTest:
             f"The {self.cue.name} gives the class away: the whole picture is {word} in {shares}. When "
             f"{len(self.result.rows)} images of another class are changed as much, "
             f"{self.result.said(cases.called(self.label))}.",
-            _ADVICE.format(self.cue.name.replace("file size", "compression")),
+            _ADVICE.format(self.cue.name),
             Estimate.of("of other images are turned by it", self.result.turned),
             severity=self.result.turned.value * self.carriers.sum() / (own | others).sum(),
             cases=cases.listed(np.flatnonzero(self.carriers & own)),

@@ -1,12 +1,13 @@
 """Traits of a whole picture that can give its class away: how each is measured, and how it is changed.
 
-All but the file's size are taken on the network's input, in its four corners and its centre. A cue of the
+All but the compression are taken on the network's input, in its four corners and its centre. A cue of the
 whole picture shows in all five, and the colour of a sunflower does not.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from io import BytesIO
+from math import prod
 from os import PathLike
 from pathlib import Path
 
@@ -16,7 +17,8 @@ import torch
 from PIL import Image
 
 from elsewise.arrays import Floats
-from elsewise.images.data.pixels import Size
+from elsewise.images.data.glances import LARGE
+from elsewise.images.data.pixels import Pixels, Size
 from elsewise.images.data.preprocessing import Pipeline
 from elsewise.images.data.sources import Source
 
@@ -24,6 +26,8 @@ PARTS = 5
 _CASTS = np.array([[1, 0, -1], [-1, 2, -1]], np.float32) / np.sqrt([[2], [6]], dtype=np.float32)
 _BLURS, _QUALITIES = (0.3, 0.4, 0.5, 0.6, 0.75, 1, 1.4, 2, 3), (92, 85, 75, 60, 45, 30, 20, 12, 7)
 _FLAT = 1e-6
+_BLOCK, _FAINT_STEP = 8, 0.1
+"""The side of JPEG's blocks, and a step in grey levels that keeps a blank picture from looking blocky."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,14 @@ class Cue:
     """Detail that was lost cannot be put back."""
 
 
-def measure(values: Floats, source: Source, size: Size) -> Floats:
+def measure(values: Floats, source: Source, pixels: Pixels) -> Floats:
     """Cues x parts, for an input of height x width x channels. NaN where a cue does not apply."""
     grey = values @ np.full(values.shape[2], 1 / values.shape[2], np.float32)
     means = _by_part(grey)
     contrast = np.log((_by_part(grey**2) - means**2).clip(0) + _FLAT) / 2
     casts = _CASTS @ _by_part(values).T if values.shape[2] == 3 else np.full((2, PARTS), np.nan)
-    return np.vstack([means, contrast, casts, _sharpness(grey), np.full(PARTS, _density(source, size))])
+    seams = _seamlessness(pixels) if _may_show_blocks(source, pixels.size) else np.nan
+    return np.vstack([means, contrast, casts, _sharpness(grey), np.full(PARTS, seams)])
 
 
 def _by_part(values: Floats) -> Floats:
@@ -79,11 +84,24 @@ def _sharpness(grey: Floats) -> Floats:
     return np.asarray(np.log(fine / coarse) / 2)
 
 
-def _density(source: Source, size: Size) -> float:
-    """A JPEG file's bytes per pixel, as a logarithm. The network sees that as the traces of compression."""
-    if not (size and isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".jpg", ".jpeg")):
-        return np.nan
-    return float(np.log(Path(source).stat().st_size / (size[0] * size[1])))
+def _may_show_blocks(source: Source, size: Size) -> bool:
+    """JPEG's blocks are lost in the network's input if the file is large."""
+    is_jpeg = isinstance(source, str | PathLike) and Path(source).suffix.lower() in (".jpg", ".jpeg")
+    return is_jpeg and size is not None and min(size) >= 2 * _BLOCK and prod(size) < LARGE
+
+
+def _seamlessness(pixels: Pixels) -> float:
+    """How little a picture steps between JPEG's blocks, next to within them, as a logarithm.
+
+    A file's size would not do, since a hazy lung makes a small file at any quality.
+    """
+    grey = np.asarray(pixels.picture.convert("L"), np.float32)
+    steps = [np.abs(np.diff(grey, axis=axis)).mean(1 - axis) for axis in (0, 1)]
+    within, between = (
+        sum(each[first::_BLOCK].mean() for each in steps) + _FAINT_STEP
+        for first in (_BLOCK // 2 - 1, _BLOCK - 1)
+    )
+    return float(np.log(within / between))
 
 
 def _brightened(shot: Shot, dose: float) -> torch.Tensor:
@@ -109,14 +127,12 @@ def _smoothed(values: Floats, sigma: float) -> Floats:
 
 
 def _compressed(shot: Shot, dose: float) -> torch.Tensor:
-    picture, files = shot.pipeline.load(shot.source).picture, [BytesIO() for _ in _QUALITIES]
-    for quality, file in zip(_QUALITIES, files, strict=True):
-        picture.save(file, "JPEG", quality=quality)
-    densities = [np.log(file.tell() / (picture.width * picture.height)) for file in files]
-    step = _nearest([_density(shot.source, picture.size), *densities], dose)
-    return (
-        shot.pipeline.prepare(shot.pipeline.form.holding(Image.open(files[step - 1]))) if step else shot.input
-    )
+    steps = [pixels := shot.pipeline.load(shot.source)]
+    for quality in _QUALITIES:
+        pixels.picture.save(file := BytesIO(), "JPEG", quality=quality)
+        steps.append(shot.pipeline.form.holding(Image.open(file)))
+    step = _nearest(map(_seamlessness, steps), dose)
+    return shot.pipeline.prepare(steps[step]) if step else shot.input
 
 
 def _nearest(measures: Iterable[float], dose: float) -> int:
@@ -131,6 +147,6 @@ CUES = (
     Cue("colour cast", ("of another tint",) * 2, _tinted(0)),
     Cue("colour cast", ("of another tint",) * 2, _tinted(1)),
     Cue("sharpness", ("blurrier", "sharper"), _blurred, only_falls=True),
-    Cue("file size", ("more compressed", "less compressed"), _compressed, only_falls=True),
+    Cue("compression", ("more compressed", "less compressed"), _compressed, only_falls=True),
 )
 """In the order of `measure`."""

@@ -120,7 +120,7 @@ class Shortcuts:
         share = fewest / np.bincount(classes[classes >= 0]).max()
         return (
             f"{len(self.searched):,} images were searched for marks that recur, and for a class that stands "
-            "out by its brightness, contrast, colour cast, sharpness or file size. A mark that keeps its "
+            "out by its brightness, contrast, colour cast, sharpness or compression. A mark that keeps its "
             f"shape and size would most likely show from {fewest} of them ({percent(min(share, 1))} of the "
             f"largest class), if it turns {_SURELY_SEEN:.0%} of other images."
         )
@@ -157,7 +157,7 @@ def _reading(
     pixels = pipeline.glance(source)
     values = cues.Shot(source, pipeline, pipeline.prepare(pixels)).values
     scan = Scan.of(values, shape[1:]) if templates is None or templates else None
-    reading = _Reading(cues.measure(values, source, pixels.size), grey_thumbnail(pixels.picture), scan)
+    reading = _Reading(cues.measure(values, source, pixels), grey_thumbnail(pixels.picture), scan)
     return (
         replace(reading, scan=None, matches=[t.match(scan) for t in templates])
         if templates and scan

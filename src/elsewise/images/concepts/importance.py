@@ -51,7 +51,7 @@ class PastingTrials:
         with progress.step("Trying each concept", len(effects)) as advance:
             for at in range(len(effects)):
                 found = self._rises(self._owners[at], np.array([at]), _TRIALS)
-                effects[at] = max(0, np.median(found)) if len(found) else 0
+                effects[at] = max(0, float(np.median(found))) if len(found) else 0
                 advance(1)
         return effects
 

@@ -126,6 +126,12 @@ def test_a_class_keeps_its_concepts_though_the_first_few_trials_show_nothing(exp
     assert {concept.name for concept in vision.concepts} == {"blue pattern", "red pattern"}
 
 
+def test_a_class_whose_evidence_hardly_moves_the_network_means_nothing_there(explain):
+    model = reading(planted.RedDetector(), red=250, blue=-5)
+    vision = explain(model, with_one_of([planted.RED, planted.BLUE], 80)[0], classes=["good", "bad"])
+    assert [concept.name for concept in vision.concepts] == ["bad pattern"]
+
+
 def test_a_packed_pair_unpacks_to_its_layers():
     fine, coarse = torch.randn(2, 3, 8, 6), torch.randn(2, 5, 4, 3)
     for found, given in zip(unpacked(packed(fine, coarse), 5), (fine, coarse), strict=True):

@@ -60,9 +60,10 @@ class PastingTrials:
         shares = (self._sample.decisions[:, None] == self._sample.classes).mean(0)
         best = np.array([effects[self._owners == owner].max(initial=0) for owner in range(len(shares))])
         for at in np.argsort(-shares, kind="stable").tolist():
-            if shares[at] >= _RARE / len(shares) and best[at] < _NO_EFFECT * np.median(np.delete(best, at)):
+            slight = _NO_EFFECT * np.median(np.delete(best, at))
+            if shares[at] >= _RARE / len(shares) and best[at] < slight:
                 found = self._rises(at, np.flatnonzero(self._owners == at), _CONFIRMING_TRIALS)
-                if len(found) < 2 or mean_interval(found)[0] <= 0:
+                if len(found) < 2 or mean_interval(found)[0] <= slight:
                     return int(at)
         return None
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import elsewise as ew
-from elsewise.images.concepts.importance import PastingTrials
+from elsewise.images.concepts.importance import ConceptTrials
 from elsewise.images.concepts.projection import masks
 from elsewise.images.models.layer_pairs import packed, unpacked
 
@@ -118,16 +118,17 @@ def test_a_class_token_that_knows_every_answer_leaves_the_regions_on_their_cause
 
 
 def test_a_class_keeps_its_concepts_though_the_first_few_trials_show_nothing(explain, monkeypatch):
-    effects = PastingTrials.effects
-    monkeypatch.setattr(PastingTrials, "effects", lambda self: effects(self) * self._owners)
+    effects = ConceptTrials.effects
+    monkeypatch.setattr(ConceptTrials, "effects", lambda self: effects(self) * self._owners)
     model = reading(planted.RedDetector(), red=250, blue=-250)
     model.head.bias.data[:] = 0
     vision = explain(model, with_one_of([planted.RED, planted.BLUE], 80)[0], classes=["blue", "red"])
     assert {concept.name for concept in vision.concepts} == {"blue pattern", "red pattern"}
 
 
-def test_a_class_whose_evidence_hardly_moves_the_network_means_nothing_there(explain):
-    model = reading(planted.RedDetector(), red=250, blue=-5)
+@pytest.mark.parametrize("blue", [-5, -60])
+def test_a_class_that_needs_no_evidence_of_its_own_means_nothing_there(explain, blue):
+    model = reading(planted.RedDetector(), red=250, blue=blue)
     vision = explain(model, with_one_of([planted.RED, planted.BLUE], 80)[0], classes=["good", "bad"])
     assert [concept.name for concept in vision.concepts] == ["bad pattern"]
 

@@ -12,7 +12,7 @@ from elsewise.arrays import Bools, Floats, Ints
 from elsewise.images.concepts.activations import Sample
 from elsewise.images.concepts.class_maps import ENOUGH, ClassMapLearner, soft_answers
 from elsewise.images.concepts.components import Components, find_components
-from elsewise.images.concepts.importance import PastingTrials, class_of_absence, importance_of
+from elsewise.images.concepts.importance import ConceptTrials, class_of_absence, importance_of
 from elsewise.images.concepts.projection import Appearance, ClassMaps, ConceptProjection, strengths
 from elsewise.images.concepts.prototypes import are_spots, find_prototypes
 from elsewise.images.models.classifier import Classifier
@@ -66,7 +66,7 @@ def discover(
     projection, found = _with_thresholds(projection, sample)
 
     owners, present = projection.owners.numpy(), found > projection.thresholds.numpy()
-    trials = PastingTrials(classifier, sample, projection, present, random)
+    trials = ConceptTrials(classifier, sample, projection, present, random)
     effects = trials.effects()
     importance = importance_of(sample, owners, found, effects)
     empty = trials.class_without_effect(effects) if empty is None else empty

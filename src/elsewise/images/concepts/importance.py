@@ -11,14 +11,17 @@ from elsewise.images.concepts.activations import Sample
 from elsewise.images.concepts.projection import ClassMaps, ConceptProjection, masks
 from elsewise.images.concepts.reliance import Trial, paste, rises, triples
 from elsewise.images.models.classifier import Classifier
+from elsewise.images.models.occlusion import hidden
 from elsewise.numeric import mean_interval
 
 _TRIALS, _CONFIRMING_TRIALS = 4, 24
 """Images on which pasting is tried: to rank a concept, and before a class loses all of its concepts."""
 _LEAST_EFFECT = 0.1
 """As a share of the largest, so that a few trials of pasting do not rule a concept out."""
-_NO_EFFECT = 0.1
-"""As a share of what pasting does for the other classes."""
+_NO_EFFECT, _WEAK_EFFECT = 0.1, 0.4
+"""As shares of what pasting does for the other classes."""
+_HIDING_TRIALS, _LEFT = 16, 0.75
+"""Hiding a stamp leaves nearly every image clean. Hiding a dog's evidence makes a cat of one in four."""
 _WORSE, _BY_CHANCE = 4, 0.01
 """A class is one of absence if its own evidence misranks so many times as many pairs of images as the lack
 of other evidence does, and this share more. Between cats and dogs the factor is below 2."""
@@ -26,8 +29,8 @@ _RARE = 0.5
 """As a share of the average class. A rare class may show no effect merely for lack of cases."""
 
 
-class PastingTrials:
-    """Pastes concepts from the sample's images into those of other classes.
+class ConceptTrials:
+    """Pastes concepts from the sample's images into those of other classes, and hides them.
 
     `present` is images x concepts.
     """
@@ -56,16 +59,31 @@ class PastingTrials:
         return effects
 
     def class_without_effect(self, effects: Floats) -> int | None:
-        """The class that no piece of its images brings about. Of several, the commonest."""
+        """The class that no piece of its images brings about. Of several, the commonest.
+
+        More is asked of one that is left anyway when the other classes' evidence is hidden.
+        """
         shares = (self._sample.decisions[:, None] == self._sample.classes).mean(0)
         best = np.array([effects[self._owners == owner].max(initial=0) for owner in range(len(shares))])
-        for at in np.argsort(-shares, kind="stable").tolist():
-            slight = _NO_EFFECT * np.median(np.delete(best, at))
-            if shares[at] >= _RARE / len(shares) and best[at] < slight:
-                found = self._rises(at, np.flatnonzero(self._owners == at), _CONFIRMING_TRIALS)
-                if len(found) < 2 or mean_interval(found)[0] <= slight:
-                    return int(at)
+        for at in np.argsort(-shares, kind="stable")[: np.sum(shares >= _RARE / len(shares))].tolist():
+            usual = float(np.median(np.delete(best, at)))
+            is_left = best[at] < usual and self._is_left_by_hiding(at)
+            least = usual * (_WEAK_EFFECT if is_left else _NO_EFFECT)
+            if (is_left or best[at] < least) and not self._rises_by(at, least):
+                return int(at)
         return None
+
+    def _is_left_by_hiding(self, owner: int) -> bool:
+        label, others = self._sample.classes[owner], np.flatnonzero(self._owners != owner)
+        shown = (self._sample.decisions != label) & self._present[:, others].any(1)
+        rows = self._order[shown[self._order]][:_HIDING_TRIALS].tolist()
+        inputs = (hidden(self._input(row), self._region(others, row)) for row in rows)
+        said = self._classifier.outcome.decide(self._classifier.run_layers(inputs, [])[1])
+        return bool(np.sum(said == label) > _LEFT * len(rows))
+
+    def _rises_by(self, owner: int, least: float) -> bool:
+        found = self._rises(owner, np.flatnonzero(self._owners == owner), _CONFIRMING_TRIALS)
+        return len(found) > 1 and mean_interval(found)[0] > least
 
     def _rises(self, owner: int, concepts: Ints, count: int) -> Floats:
         """Up to so many trials with these concepts of one class, pasted together."""
@@ -77,10 +95,12 @@ class PastingTrials:
         pasted = paste(self._classifier, [self._trial(concepts, *row) for row in rows])
         return rises(label, sample.probabilities[rows[:, 1]], *pasted)
 
-    def _trial(self, concepts: Ints, donor: int, recipient: int, control: int) -> Trial:
-        maps = self._projection(self._sample.maps[np.array([donor])])
-        region = masks(self._projection, maps, self._input(donor).shape[1:])[0, concepts].any(0)
-        return Trial(self._input(donor), region.numpy(), self._input(recipient), self._input(control))
+    def _trial(self, concepts: Ints, donor: int, *others: int) -> Trial:
+        return Trial(self._input(donor), self._region(concepts, donor), *map(self._input, others))
+
+    def _region(self, concepts: Ints, row: int) -> Bools:
+        maps = self._projection(self._sample.maps[np.array([row])])
+        return masks(self._projection, maps, self._input(row).shape[1:])[0, concepts].any(0).numpy()
 
 
 def importance_of(sample: Sample, owners: Ints, strengths: Floats, effects: Floats) -> Floats:

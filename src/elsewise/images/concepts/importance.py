@@ -20,8 +20,8 @@ _LEAST_EFFECT = 0.1
 """As a share of the largest, so that a few trials of pasting do not rule a concept out."""
 _NO_EFFECT, _WEAK_EFFECT = 0.1, 0.4
 """As shares of what pasting does for the other classes."""
-_HIDING_TRIALS, _LEFT = 16, 0.75
-"""Hiding a stamp leaves nearly every image clean. Hiding a dog's evidence makes a cat of one in four."""
+_HIDING_TRIALS, _LEFT = 16, 0.6
+"""Hiding a stamp leaves most images clean. Hiding a dog's evidence makes a cat of one in four."""
 _WORSE, _BY_CHANCE = 4, 0.01
 """A class is one of absence if its own evidence misranks so many times as many pairs of images as the lack
 of other evidence does, and this share more. Between cats and dogs the factor is below 2."""

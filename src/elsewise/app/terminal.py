@@ -32,7 +32,8 @@ def remark(text: object) -> None:
 
 
 def remark_pace(count: int, noun: str, seconds: float) -> None:
-    remark(f"Explained {count:,} {noun}s in {seconds:.1f} s, {1000 * seconds / count:,.1f} ms each.")
+    done = f"Explained {count:,} {noun}{'s' * (count != 1)} in {seconds:.1f} s"
+    remark(f"{done}." if count == 1 else f"{done}, {1000 * seconds / count:,.1f} ms each.")
 
 
 def _harmless(text: object) -> str:

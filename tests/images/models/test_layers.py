@@ -7,6 +7,7 @@ import torchvision
 import transformers
 from torch import nn
 
+from elsewise.errors import ElsewiseError
 from elsewise.images.models.layer_pairs import unpacked, usual_pair
 from elsewise.images.models.onnx_network import OnnxNetwork
 from elsewise.images.models.torch_network import TorchNetwork
@@ -150,6 +151,11 @@ def test_a_class_token_is_read_beside_patches_that_lie_over_the_image(name):
     assert list(patches.shape[1:3]) == grid
     assert token.eq(network.outputs(example, [layer])[0][layer][0, 0]).all()
     assert cell_that_answers(network.at(pair.layer.partition("+")[0]), width) == (2, 5)
+
+
+def test_a_class_token_alone_is_refused():
+    with pytest.raises(ElsewiseError, match=r"as in 'norm\+norm\[0\]'"):
+        TorchNetwork(MODELS["vit"][0](), torch.zeros(1, 3, 64, 96), "norm[0]")
 
 
 def test_the_candidates_are_the_last_layers_at_each_resolution():

@@ -47,12 +47,12 @@ class Layer:
 
     @property
     def is_class_token(self) -> bool:
-        return self.name.endswith(CLASS_TOKEN)
+        return bool(self.extra_tokens) and self.name.endswith(CLASS_TOKEN)
 
     @property
     def output(self) -> str:
         """The name of the output that it is read from."""
-        return self.name.removesuffix(CLASS_TOKEN)
+        return self.name.removesuffix(CLASS_TOKEN) if self.is_class_token else self.name
 
     def class_token(self) -> "Layer":
         """Laid over the image at half the patches' resolution, it pairs with them as a coarser layer does."""

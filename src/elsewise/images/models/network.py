@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from elsewise.errors import ElsewiseError
 from elsewise.images.models.devices import values_per_batch
 from elsewise.images.models.layer_pairs import JOIN, names_in, packed
 from elsewise.images.models.layers import (
@@ -94,6 +95,12 @@ class Network(ABC):
         candidates = candidate_layers(layers, [tensor.numel() for tensor in tensors_in(said)])
         names = names_in(wanted or candidates[0].name, [layer.name for layer in layers])
         chosen = [named_layer(layers, name) for name in names]
+        if chosen[0].is_class_token:
+            raise ElsewiseError(
+                f"{names[0]!r} is a class token, which has no place in the image. "
+                f"Name patches before it, as in {chosen[0].output + JOIN + names[0]!r}.",
+                parameter="layer",
+            )
         self.layer, self.candidates, self._linear = JOIN.join(names), tuple(candidates), linear
         tokens = [layer.class_token() for layer in candidates if layer.extra_tokens]
         self._layers = self._with_layouts([*chosen, *candidates, *tokens], example)

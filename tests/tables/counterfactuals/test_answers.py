@@ -215,11 +215,12 @@ def test_the_articles_fitness_has_the_published_form(data):
 
 
 def test_a_row_gets_the_same_answer_in_any_batch(data, score):
-    table, rows = ew.TableExplainer(score, data, policy=ew.Policy(max_changes=2)), data.head(60)
+    table, rows = ew.TableExplainer(score, data, policy=ew.Policy(max_changes=2)), data.head(300)
     together = table.explain(rows, count=2)
     assert list(table.explain(rows[::-1], count=2))[::-1] == list(together)
+    assert list(table.explain(rows, count=2, n_jobs=2)) == list(together)
     again = ew.TableExplainer(score, data, policy=ew.Policy(max_changes=2))
-    assert [again.explain(rows.iloc[[row]], count=2)[0] for row in range(8)] == list(together[:8])
+    assert [again.explain(rows.iloc[[row]], count=2)[0] for row in range(12)] == list(together[:12])
 
 
 def test_workers_give_the_same_what_if(data, score):

@@ -67,15 +67,15 @@ CONTAINERS = {
     "sparse": lambda frame: sparse.csr_matrix(frame[["income", "debt", "age"]].to_numpy()),
 }
 DRAWN = [
-    (family, wrapper, list(CONTAINERS)[(3 * row + column) % len(CONTAINERS)], ("robust", "cost")[column // 2])
+    (family, wrapper, list(CONTAINERS)[(3 * row + column) % len(CONTAINERS)])
     for row, wrapper in enumerate(WRAPPERS)
     for column, family in enumerate(np.random.default_rng(row).permutation(list(FAMILIES))[:4].tolist())
 ]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("family", "wrapper", "container", "objective"), DRAWN)
-def test_predict_bears_out_all_that_is_shown(data, score, family, wrapper, container, objective):
+@pytest.mark.parametrize(("family", "wrapper", "container"), DRAWN)
+def test_predict_bears_out_all_that_is_shown(data, score, family, wrapper, container):
     make, labels = CONTAINERS[container], (np.random.default_rng(0).random(len(data)) < score(data)) * 1
     first = make_column_transformer(
         (OneHotEncoder(sparse_output=False), ["home", "region"]),
@@ -88,16 +88,17 @@ def test_predict_bears_out_all_that_is_shown(data, score, family, wrapper, conta
         names = {name: name for name in data}
     model = WRAPPERS[wrapper](first, FAMILIES[family]()).fit(make(data), labels)
     table, rows = ew.TableExplainer(model, make(data)), data.head(12)
-    result = table.explain(make(rows), 1, objective=objective, count=2)
-    assert [case.outcome for case in result] == model.predict(make(rows)).tolist()
-    assert [case.status in ("found", "already") for case in result] == [True] * len(rows)
-    assert model.predict(result.counterfactuals).all()
-    shown = [
-        row.to_dict() | {names[change.feature]: change.new for change in answer.changes}
-        for case, (_, row) in zip(result, rows.iterrows(), strict=True)
-        for answer in (*case.answers, *filter(None, [case.why]))
-    ]
-    assert model.predict(make(pd.DataFrame(shown))).all()
+    for objective in "robust", "cost":
+        result = table.explain(make(rows), 1, objective=objective, count=2)
+        assert [case.outcome for case in result] == model.predict(make(rows)).tolist()
+        assert [case.status in ("found", "already") for case in result] == [True] * len(rows)
+        assert model.predict(result.counterfactuals).all()
+        shown = [
+            row.to_dict() | {names[change.feature]: change.new for change in answer.changes}
+            for case, (_, row) in zip(result, rows.iterrows(), strict=True)
+            for answer in (*case.answers, *filter(None, [case.why]))
+        ]
+        assert model.predict(make(pd.DataFrame(shown))).all()
 
 
 @pytest.mark.parametrize("share", [0.3, 0.002])

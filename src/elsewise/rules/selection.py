@@ -41,7 +41,7 @@ def select_rules(
     validation: Ints,
     required: RequiredClasses,
 ) -> tuple[Rules, dict[int, Rules]]:
-    """The rules that do best on validation and answer each `required` class, and the best of each size."""
+    """The best rules that answer each `required` class, and the best of each size."""
     attempts, everything = [], np.concatenate([data.rows, validation])
     # One sighting a line leaves little to learn by heart, so a small validation set would only add its luck.
     is_plain = data.max_conditions == 1 and data.bins.directed.any()

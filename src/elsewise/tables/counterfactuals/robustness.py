@@ -50,8 +50,8 @@ class Robustness:
         feature, value = feature[chosen], value.copy()
         inside = value[chosen].clip(low[feature], high[feature])
         step = self.step_at(feature, inside)
-        least, near, most = rounded_to(np.array([low[feature], inside, high[feature]]), step, _inward)
-        value[chosen] = np.where(least <= most, near.clip(least, most), inside)
+        least, most = rounded_to(low[feature], step, np.ceil), rounded_to(high[feature], step, np.floor)
+        value[chosen] = np.where(least <= most, rounded_to(inside, step).clip(least, most), inside)
         return value
 
     def step_at(self, feature: Ints, value: Floats) -> Floats:
@@ -80,11 +80,6 @@ class Robustness:
         slides = np.isfinite(old + cells.value) & self.trend.basis.ordered[cells.feature]
         seen = np.where(slides & ~self.exact[cells.feature], np.minimum(nearby, overall), nearby)
         return np.asarray(1 - np.clip(seen / np.maximum(_SEEN * gain, 1e-12), 0, 1))
-
-
-def _inward(steps: Floats) -> Floats:
-    """Rounds a lower end up, a value to the nearest, and an upper end down."""
-    return np.array([np.ceil(steps[0]), np.rint(steps[1]), np.floor(steps[2])])
 
 
 def robustness(fitted: FittedTable, goal: Goal, side: int) -> Robustness:

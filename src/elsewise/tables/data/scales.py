@@ -22,9 +22,7 @@ def quantiles_of(values: Floats, distinct: Floats) -> Floats:
     if len(distinct) <= _QUANTILES:
         return distinct
     shares = np.linspace(0, 1, _QUANTILES // 2)
-    return np.unique(
-        [among[np.rint(shares * (len(among) - 1)).astype(int)] for among in (np.sort(values), distinct)]
-    )
+    return np.unique([np.quantile(among, shares, method="nearest") for among in (values, distinct)])
 
 
 def scale_of(values: Floats, distinct: Floats) -> float:
@@ -71,8 +69,7 @@ def local_step(value: Any, finest: Decimal, coarsest: Decimal) -> Floats:
 
 def round_steps(quantiles: Floats, scale: float, step: Decimal, *, graded: bool) -> tuple[float, float]:
     """The finest and the coarsest power of ten to round advice to; zeros if the column is as coarse."""
-    low, high = np.interp(np.array([0.25, 0.75]) * (len(quantiles) - 1), np.arange(len(quantiles)), quantiles)
-    spread = float(high - low) or scale
+    spread = float(np.subtract(*np.quantile(quantiles, [0.75, 0.25]))) or scale
     finest, coarsest = (10 ** np.floor(np.log10(size / _ROUND_STEPS)) for size in (min(spread, scale), scale))
     own = 10 ** np.floor(np.log10(float(step)))
     return (own if graded else max(finest, own), coarsest) if coarsest > step else (0, 0)
